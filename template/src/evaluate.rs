@@ -1,0 +1,343 @@
+//! Gives expressions their values.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+
+use base64::Engine;
+use indexmap::IndexMap;
+use ipnet::IpNet;
+use serde_json::Value as Json;
+
+use crate::diagnostic::{Position, Result};
+use crate::expression::{Expression, Form, Function, Piece, scalar_text};
+use crate::parameter::{Parameter, Values};
+
+pub(crate) const PSEUDO_PARAMETERS: [&str; 8] = [
+    "AWS::AccountId",
+    "AWS::NoValue",
+    "AWS::NotificationARNs",
+    "AWS::Partition",
+    "AWS::Region",
+    "AWS::StackId",
+    "AWS::StackName",
+    "AWS::URLSuffix",
+];
+
+/// Nested `Fn::Sub` and `Fn::Join` can multiply a value's size at each level.
+const MAX_PRODUCED_BYTES: usize = 16 << 20;
+const PLACEHOLDER_MARK: &str = "<placeholder:";
+
+/// Stands for a value that only a cloud knows. Functions that would look inside it give another.
+pub fn placeholder(what: &str) -> String {
+    format!("{PLACEHOLDER_MARK}{what}>")
+}
+
+pub(crate) fn is_unknown(value: &Json) -> bool {
+    match value {
+        Json::String(text) => text.contains(PLACEHOLDER_MARK),
+        Json::Array(items) => items.iter().any(is_unknown),
+        _ => false,
+    }
+}
+
+/// Where a stack is deployed: the source of the pseudo parameters.
+#[derive(Debug, Clone, Copy)]
+pub struct StackIdentity<'a> {
+    pub account: &'a str,
+    pub region: &'a str,
+    pub partition: &'a str,
+    pub name: &'a str,
+    pub id: &'a str,
+}
+
+/// What has been deployed so far. `None` means that the resource does not exist.
+pub trait Cloud {
+    fn physical_id(&self, logical_id: &str) -> Option<String>;
+    fn attribute(&self, logical_id: &str, attribute: &str) -> Option<Json>;
+}
+
+pub(crate) struct Evaluator<'a> {
+    pub parameters: &'a IndexMap<String, Parameter>,
+    pub values: &'a Values<'a>,
+    pub mappings: &'a IndexMap<String, Json>,
+    pub conditions: Option<&'a HashMap<String, bool>>,
+    /// Absent while values are checked for no stack in particular.
+    pub identity: Option<StackIdentity<'a>>,
+    pub cloud: Option<&'a dyn Cloud>,
+    pub produced: Cell<usize>,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(
+        parameters: &'a IndexMap<String, Parameter>,
+        values: &'a Values<'a>,
+        mappings: &'a IndexMap<String, Json>,
+        identity: Option<StackIdentity<'a>>,
+    ) -> Self {
+        Self { parameters, values, mappings, conditions: None, identity, cloud: None, produced: Cell::new(0) }
+    }
+
+    /// The value, or null for `AWS::NoValue`. Lists and mappings leave nulls out.
+    pub fn value(&self, expression: &Expression) -> Result<Json> {
+        let at = expression.at;
+        Ok(match &expression.form {
+            Form::Literal(value) => value.clone(),
+            Form::List(items) => {
+                let items = items.iter().map(|item| self.value(item)).collect::<Result<Vec<_>>>()?;
+                items.into_iter().filter(|item| !item.is_null()).collect()
+            }
+            Form::Map(entries) => {
+                let entries = entries.iter().map(|(key, value)| Ok((key.clone(), self.value(value)?)));
+                entries.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, value)| !value.is_null()).collect()
+            }
+            Form::Condition(name) => {
+                let truth = self.conditions.and_then(|conditions| conditions.get(name));
+                (*truth.ok_or_else(|| at.error(format!("condition `{name}` cannot be used here")))?).into()
+            }
+            Form::Sub { pieces, variables } => {
+                let mut text = String::new();
+                for piece in pieces {
+                    let part = match piece {
+                        Piece::Text(part) => part.clone(),
+                        Piece::Variable(name) => self.text_or_empty(&variables[name])?,
+                        Piece::Reference(reference) => self.text_or_empty(reference)?,
+                    };
+                    self.produce(part.len() + 1, at)?;
+                    text += &part;
+                }
+                text.into()
+            }
+            Form::Call(function, arguments) => {
+                let value = self.call(*function, arguments, at)?;
+                self.produce(size(&value), at)?;
+                value
+            }
+        })
+    }
+
+    /// `None` when the answer depends on a placeholder.
+    pub fn truth(&self, expression: &Expression) -> Result<Option<bool>> {
+        let value = self.value(expression)?;
+        match scalar_text(&value).as_deref() {
+            Some("true") => Ok(Some(true)),
+            Some("false") => Ok(Some(false)),
+            _ if is_unknown(&value) => Ok(None),
+            _ => Err(expression.at.error("expected a condition, such as Fn::Equals")),
+        }
+    }
+
+    pub fn text(&self, expression: &Expression) -> Result<String> {
+        as_text(&self.value(expression)?, expression.at)
+    }
+
+    fn text_or_empty(&self, expression: &Expression) -> Result<String> {
+        match self.value(expression)? {
+            Json::Null => Ok(String::new()),
+            value => as_text(&value, expression.at),
+        }
+    }
+
+    /// A placeholder may stand for a list, and then counts as a list of itself.
+    fn list(&self, expression: &Expression) -> Result<Vec<Json>> {
+        match self.value(expression)? {
+            Json::Array(items) => Ok(items),
+            value if is_unknown(&value) => Ok(vec![value]),
+            _ => Err(expression.at.error("expected a list")),
+        }
+    }
+
+    fn texts(&self, expression: &Expression) -> Result<Vec<String>> {
+        self.list(expression)?.iter().map(|item| as_text(item, expression.at)).collect()
+    }
+
+    fn whole_number(&self, expression: &Expression) -> Result<usize> {
+        self.text(expression)?.trim().parse().map_err(|_| expression.at.error("expected a whole number"))
+    }
+
+    fn produce(&self, bytes: usize, at: Position) -> Result<()> {
+        self.produced.set(self.produced.get().saturating_add(bytes));
+        if self.produced.get() > MAX_PRODUCED_BYTES {
+            return Err(at.error(format!("functions produce more than {} MiB", MAX_PRODUCED_BYTES >> 20)));
+        }
+        Ok(())
+    }
+
+    fn call(&self, function: Function, arguments: &[Expression], at: Position) -> Result<Json> {
+        use Function::*;
+        Ok(match (function, arguments) {
+            (Ref, [name]) => self.reference(&self.text(name)?, at)?,
+            (GetAtt, [name, attribute]) => {
+                let (name, attribute) = (self.text(name)?, self.text(attribute)?);
+                self.deployed(&name, at, |cloud| cloud.attribute(&name, &attribute))?
+            }
+            (If, [condition, yes, no]) => self.value(if self.truth(condition)? == Some(true) { yes } else { no })?,
+            (And | Or | Not | Equals | Contains | EachMemberEquals | EachMemberIn, _) => {
+                self.test(function, arguments)?.map_or_else(|| placeholder("condition").into(), Json::from)
+            }
+            (Join, [delimiter, items]) => {
+                let (delimiter, items) = (self.text(delimiter)?, self.texts(items)?);
+                self.produce(delimiter.len().saturating_mul(items.len()), at)?;
+                items.join(&delimiter).into()
+            }
+            (Split, [delimiter, text]) => match (self.text(delimiter)?, self.text(text)?) {
+                (delimiter, _) if delimiter.is_empty() => return Err(at.error("Fn::Split needs a delimiter")),
+                // Cutting through a placeholder would leave pieces that pass for real values.
+                (_, text) if text.contains(PLACEHOLDER_MARK) => placeholder(&format!("parts of {text}")).into(),
+                (delimiter, text) => text.split(&delimiter).collect(),
+            },
+            (Select, [index, items]) => self.select(self.whole_number(index)?, items, at)?,
+            (FindInMap, [name, outer, inner, default @ ..]) => {
+                self.find_in_map([self.text(name)?, self.text(outer)?, self.text(inner)?], default.first(), at)?
+            }
+            (Base64, [text]) => base64::engine::general_purpose::STANDARD.encode(self.text(text)?).into(),
+            (Cidr, [block, count, host_bits @ ..]) => self.cidr(block, count, host_bits.first(), at)?,
+            (GetAZs, [region]) => {
+                let mut region = self.text_or_empty(region)?;
+                if region.is_empty() {
+                    region = as_text(&self.reference("AWS::Region", at)?, at)?;
+                }
+                ('a'..='f').map(|zone| format!("{region}{zone}")).collect()
+            }
+            (ImportValue, [name]) => placeholder(&format!("import:{}", self.text(name)?)).into(),
+            (Length, [items]) => match self.value(items)? {
+                Json::Array(items) => items.len().into(),
+                value if is_unknown(&value) => placeholder("length").into(),
+                _ => return Err(items.at.error("expected a list")),
+            },
+            (ToJsonString, [value]) => self.value(value)?.to_string().into(),
+            (GetStackOutput | RefAll | ValueOf | ValueOfAll, _) => placeholder(&format!("Fn::{function}")).into(),
+            _ => return Err(at.error(format!("only CloudFormation can evaluate this Fn::{function}"))),
+        })
+    }
+
+    fn reference(&self, name: &str, at: Position) -> Result<Json> {
+        if let Some(parameter) = self.parameters.get(name) {
+            let unset = || placeholder(name).into();
+            return Ok(parameter.value_in(self.values).map_or_else(unset, |value| parameter.referenced(value)));
+        }
+        Ok(match (name, self.identity) {
+            ("AWS::NoValue", _) => Json::Null,
+            ("AWS::NotificationARNs", _) => Json::Array(Vec::new()),
+            ("AWS::AccountId", Some(stack)) => stack.account.into(),
+            ("AWS::Region", Some(stack)) => stack.region.into(),
+            ("AWS::Partition", Some(stack)) => stack.partition.into(),
+            ("AWS::StackName", Some(stack)) => stack.name.into(),
+            ("AWS::StackId", Some(stack)) => stack.id.into(),
+            ("AWS::URLSuffix", Some(stack)) => match stack.partition {
+                "aws" | "aws-us-gov" => "amazonaws.com".into(),
+                "aws-cn" => "amazonaws.com.cn".into(),
+                "aws-eusc" => "amazonaws.eu".into(),
+                _ => placeholder(name).into(),
+            },
+            _ if PSEUDO_PARAMETERS.contains(&name) => placeholder(name).into(),
+            _ => self.deployed(name, at, |cloud| cloud.physical_id(name).map(Json::from))?,
+        })
+    }
+
+    fn deployed(&self, name: &str, at: Position, ask: impl FnOnce(&dyn Cloud) -> Option<Json>) -> Result<Json> {
+        let missing = || at.error(format!("resource `{name}` does not exist in this stack; is its condition false?"));
+        self.cloud.and_then(ask).ok_or_else(missing)
+    }
+
+    /// Three-valued logic, in which `None` is "only a cloud can tell".
+    fn test(&self, function: Function, arguments: &[Expression]) -> Result<Option<bool>> {
+        if let Function::And | Function::Or | Function::Not = function {
+            let truths = arguments.iter().map(|argument| self.truth(argument)).collect::<Result<Vec<_>>>()?;
+            // One true argument decides Or and Not; one false argument decides And.
+            let is_decided = truths.contains(&Some(function != Function::And));
+            let is_known = is_decided || !truths.contains(&None);
+            return Ok(is_known.then_some(is_decided == (function == Function::Or)));
+        }
+        let [left, right] = arguments else { return Ok(None) };
+        let values = [self.value(left)?, self.value(right)?];
+        if values.iter().any(is_unknown) {
+            return Ok(None);
+        }
+        let [left, right] = values.map(|value| match value {
+            Json::Array(items) => items.iter().map(comparable).collect(),
+            value => vec![comparable(&value)],
+        });
+        let is_within = |items: &[String], allowed: &[String]| {
+            let allowed: std::collections::HashSet<_> = allowed.iter().collect();
+            items.iter().all(|item| allowed.contains(item))
+        };
+        Ok(Some(match function {
+            Function::Contains => is_within(&right, &left),
+            Function::EachMemberEquals | Function::EachMemberIn => is_within(&left, &right),
+            _ => left == right,
+        }))
+    }
+
+    fn select(&self, index: usize, items: &Expression, at: Position) -> Result<Json> {
+        let beyond = |length: usize| at.error(format!("Fn::Select asks for index {index} of a list of {length}"));
+        // In a written list, `AWS::NoValue` keeps its place, and the other items need no value.
+        if let Form::List(items) = &items.form {
+            return self.value(items.get(index).ok_or_else(|| beyond(items.len()))?);
+        }
+        match self.value(items)? {
+            Json::Array(items) => items.get(index).cloned().ok_or_else(|| beyond(items.len())),
+            Json::String(list) if list.contains(PLACEHOLDER_MARK) => {
+                Ok(placeholder(&format!("item {index} of {list}")).into())
+            }
+            _ => Err(items.at.error("expected a list")),
+        }
+    }
+
+    fn find_in_map(&self, path: [String; 3], default: Option<&Expression>, at: Position) -> Result<Json> {
+        let [name, outer, inner] = &path;
+        match (self.mappings.get(name).and_then(|mapping| mapping.get(outer)?.get(inner)), default) {
+            (Some(value), _) => Ok(value.clone()),
+            _ if path.iter().any(|key| key.contains(PLACEHOLDER_MARK)) => Ok(placeholder(&path.join(".")).into()),
+            (None, Some(default)) => self.value(default),
+            (None, None) => Err(at.error(format!("mapping `{name}` has no value for `{outer}`, `{inner}`"))),
+        }
+    }
+
+    fn cidr(
+        &self,
+        block: &Expression,
+        count: &Expression,
+        host_bits: Option<&Expression>,
+        at: Position,
+    ) -> Result<Json> {
+        let (text, count) = (self.text(block)?, self.whole_number(count)?);
+        if !(1..=256).contains(&count) {
+            return Err(at.error("Fn::Cidr makes 1 to 256 blocks"));
+        }
+        if text.contains(PLACEHOLDER_MARK) {
+            return Ok((0..count).map(|index| placeholder(&format!("subnet {index} of {text}"))).collect());
+        }
+        let network: IpNet = text.parse().map_err(|_| block.at.error("expected a block such as 10.0.0.0/16"))?;
+        let host_bits = host_bits.map_or(Ok(8), |bits| self.whole_number(bits))?;
+        let subnets: Vec<Json> = u8::try_from(host_bits)
+            .ok()
+            .and_then(|bits| network.subnets(network.max_prefix_len().checked_sub(bits)?).ok())
+            .into_iter()
+            .flatten()
+            .take(count)
+            .map(|subnet| subnet.to_string().into())
+            .collect();
+        if subnets.len() < count {
+            return Err(at.error(format!("{network} has no room for {count} blocks of {host_bits} host bits")));
+        }
+        Ok(subnets.into())
+    }
+}
+
+fn as_text(value: &Json, at: Position) -> Result<String> {
+    scalar_text(value).ok_or_else(|| at.error("expected a string"))
+}
+
+fn comparable(value: &Json) -> String {
+    scalar_text(value).unwrap_or_else(|| value.to_string())
+}
+
+fn size(value: &Json) -> usize {
+    size_of::<Json>()
+        + match value {
+            Json::String(text) => text.len(),
+            Json::Array(items) => items.iter().map(size).sum(),
+            Json::Object(entries) => entries.iter().map(|(key, value)| key.len() + size(value)).sum(),
+            _ => 0,
+        }
+}

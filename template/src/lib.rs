@@ -1,0 +1,27 @@
+//! Reads CloudFormation templates, checks them, and evaluates them for one account and region.
+//!
+//! [`Template::parse`] checks structure and references, [`Template::check_values`] checks
+//! parameter values, and [`Stack`] resolves resources and outputs. Resource properties are not
+//! checked: only the cloud knows them all. Nothing here does I/O.
+
+mod body;
+mod capability;
+mod diagnostic;
+mod document;
+mod evaluate;
+mod expression;
+mod for_each;
+mod order;
+mod parameter;
+mod pattern;
+mod references;
+mod rules;
+mod stack;
+mod template;
+
+pub use capability::Capability;
+pub use diagnostic::{Diagnostic, did_you_mean};
+pub use evaluate::{Cloud, StackIdentity, placeholder};
+pub use parameter::{Parameter, ValueError, Values};
+pub use stack::{Output, Resource, Stack};
+pub use template::{MAX_TEMPLATE_BYTES, Template};

@@ -1,0 +1,203 @@
+//! Parameter declarations, and checking values against them.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value as Json;
+
+use crate::body::check_logical_id;
+use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
+use crate::document::Node;
+use crate::evaluate::placeholder;
+use crate::pattern::Pattern;
+
+const MAX_VALUE_BYTES: usize = 16 << 10;
+const PLAIN_TYPES: [&str; 5] = ["String", "Number", "CommaDelimitedList", "List<Number>", "List<String>"];
+const KEYS: &[&str] = &[
+    "Type",
+    "Default",
+    "Description",
+    "NoEcho",
+    "AllowedValues",
+    "AllowedPattern",
+    "MinLength",
+    "MaxLength",
+    "MinValue",
+    "MaxValue",
+    "ConstraintDescription",
+];
+
+/// Explicit values by parameter name. Defaults are not in it.
+pub type Values<'a> = BTreeMap<&'a str, &'a str>;
+
+/// Why values do not suit a template. Never holds the value of a `NoEcho` parameter.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ValueError {
+    #[error("the template has no parameter `{name}`{hint}")]
+    Unknown { name: String, hint: String },
+    #[error("no value and no default for parameter `{}`", .names.join("`, `"))]
+    Missing { names: Vec<String> },
+    #[error("parameter `{name}` {problem}")]
+    Invalid { name: String, problem: String },
+    #[error("the parameters break the template's rule `{rule}`: {description}")]
+    RuleBroken { rule: String, description: String },
+    #[error("with these parameters, the template fails at {0}")]
+    Template(#[from] Diagnostic),
+}
+
+#[derive(Debug, Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub type_name: String,
+    pub default: Option<String>,
+    pub no_echo: bool,
+    allowed_values: Option<Vec<String>>,
+    pattern: Option<Pattern>,
+    length: Bounds,
+    magnitude: Bounds,
+    constraint_description: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Bounds {
+    least: Option<f64>,
+    most: Option<f64>,
+}
+
+impl Bounds {
+    fn parse(node: &Node, least: &str, most: &str) -> Result<Self> {
+        let bound = |key: &str| {
+            let read = |bound: &Node| {
+                number(bound.text(key)?).ok_or_else(|| bound.at.error(format!("{key} must be a number")))
+            };
+            node.get(key).map(read).transpose()
+        };
+        Ok(Self { least: bound(least)?, most: bound(most)? })
+    }
+
+    fn breach(self, value: f64) -> Option<String> {
+        let too_small = self.least.filter(|least| value < *least).map(|least| format!("at least {least}"));
+        too_small.or(self.most.filter(|most| value > *most).map(|most| format!("at most {most}")))
+    }
+}
+
+impl Parameter {
+    pub(crate) fn parse(name: &str, node: &Node, warnings: &mut Vec<Diagnostic>) -> Result<Self> {
+        let what = format!("parameter `{name}`");
+        check_logical_id(name, node.at)?;
+        node.allow_keys(KEYS, &what)?;
+        let text = |key: &str| node.get(key).map(|value| value.text(key).map(str::to_owned)).transpose();
+        let type_node = node.require("Type", &what)?;
+        let type_name = type_node.text("Type")?;
+        check_type(type_name, type_node.at)?;
+
+        // A pattern that only Java can read must not block a rollout: the cloud still checks it.
+        let pattern = text("AllowedPattern")?.and_then(|source| {
+            let unchecked = |cause| node.at.error(format!("the AllowedPattern of {what} is not checked: {cause}"));
+            Pattern::new(&source).map_err(|cause| warnings.push(unchecked(cause))).ok()
+        });
+        let allowed_values = node.get("AllowedValues").map(|values| {
+            let values = values.list("AllowedValues")?.iter();
+            values.map(|value| value.text("an allowed value").map(str::to_owned)).collect::<Result<_>>()
+        });
+        let no_echo = match text("NoEcho")?.map(|flag| flag.to_lowercase()).as_deref() {
+            None | Some("false" | "no" | "off") => false,
+            Some("true" | "yes" | "on") => true,
+            Some(_) => return Err(node.at.error(format!("NoEcho of {what} must be true or false"))),
+        };
+        let parameter = Self {
+            name: name.to_owned(),
+            type_name: type_name.to_owned(),
+            default: text("Default")?,
+            no_echo,
+            allowed_values: allowed_values.transpose()?,
+            pattern,
+            length: Bounds::parse(node, "MinLength", "MaxLength")?,
+            magnitude: Bounds::parse(node, "MinValue", "MaxValue")?,
+            constraint_description: text("ConstraintDescription")?,
+        };
+        // Authors use an invalid default to force a choice, so it is refused only when used.
+        if let Some(Err(error)) = parameter.default.as_deref().map(|default| parameter.check(default)) {
+            warnings.push(node.at.error(format!("the default cannot be used: {error}")));
+        }
+        Ok(parameter)
+    }
+
+    pub fn check(&self, value: &str) -> std::result::Result<(), ValueError> {
+        let invalid = |problem| ValueError::Invalid { name: self.name.clone(), problem };
+        if value.len() > MAX_VALUE_BYTES {
+            return Err(invalid(format!("is longer than the {MAX_VALUE_BYTES} bytes allowed")));
+        }
+        let items = if self.is_list() { split_list(value).collect() } else { vec![value] };
+        let Some((item, requirement)) = items.into_iter().find_map(|item| Some((item, self.breach(item)?))) else {
+            return Ok(());
+        };
+        let mut problem = format!("must {requirement}");
+        if !self.no_echo {
+            problem += &format!(", but is {item:?}");
+        }
+        if let Some(description) = &self.constraint_description {
+            problem += &format!(" ({})", description.trim());
+        }
+        Err(invalid(problem))
+    }
+
+    fn breach(&self, item: &str) -> Option<String> {
+        if matches!(self.type_name.as_str(), "Number" | "List<Number>") {
+            let Some(magnitude) = number(item) else { return Some("be a number".to_owned()) };
+            if let Some(bound) = self.magnitude.breach(magnitude) {
+                return Some(format!("be {bound}"));
+            }
+        } else if let Some(bound) = self.length.breach(item.chars().count() as f64).filter(|_| !self.is_list()) {
+            return Some(format!("have {bound} characters"));
+        }
+        if let Some(allowed) = self.allowed_values.as_ref().filter(|allowed| !allowed.iter().any(|one| one == item)) {
+            return Some(if self.no_echo {
+                "be one of its AllowedValues".to_owned()
+            } else {
+                format!("be one of {}", allowed.join(", "))
+            });
+        }
+        let pattern = self.pattern.as_ref()?;
+        match pattern.matches(item) {
+            Some(true) => None,
+            Some(false) => Some(format!("match {}", pattern.source)),
+            None => Some(format!("match {} without runaway backtracking", pattern.source)),
+        }
+    }
+
+    fn is_list(&self) -> bool {
+        self.type_name == "CommaDelimitedList" || self.type_name.starts_with("List<")
+    }
+
+    pub(crate) fn value_in<'a>(&'a self, values: &Values<'a>) -> Option<&'a str> {
+        values.get(self.name.as_str()).copied().or(self.default.as_deref())
+    }
+
+    /// What a `Ref` to this parameter gives.
+    pub(crate) fn referenced(&self, value: &str) -> Json {
+        if self.type_name.starts_with("AWS::SSM::Parameter::Value<") {
+            placeholder(&format!("ssm:{value}")).into()
+        } else if self.is_list() {
+            split_list(value).collect()
+        } else {
+            value.into()
+        }
+    }
+}
+
+fn check_type(type_name: &str, at: Position) -> Result<()> {
+    // AWS keeps adding types of its own, so any of that form passes.
+    if PLAIN_TYPES.contains(&type_name) || type_name.starts_with("AWS::") || type_name.starts_with("List<AWS::") {
+        Ok(())
+    } else {
+        Err(at.error(format!("unknown parameter type `{type_name}`{}", did_you_mean(type_name, PLAIN_TYPES))))
+    }
+}
+
+fn split_list(value: &str) -> impl Iterator<Item = &str> {
+    value.split(',').map(str::trim)
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.parse().ok().filter(|number: &f64| number.is_finite())
+}

@@ -1,0 +1,221 @@
+//! A checked template.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+
+use crate::body::Body;
+use crate::capability::{self, Capability};
+use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
+use crate::document::Node;
+use crate::evaluate::{Evaluator, StackIdentity, is_unknown};
+use crate::expression::Expression;
+use crate::parameter::{Parameter, ValueError, Values};
+use crate::rules::Rule;
+use crate::{for_each, references};
+
+pub const MAX_TEMPLATE_BYTES: usize = 2 << 20;
+const MAX_PARAMETERS: usize = 500;
+const FORMAT_VERSION: &str = "2010-09-09";
+/// The one transform that is evaluated here. All others are macros that run in the cloud.
+const LANGUAGE_EXTENSIONS: &str = "AWS::LanguageExtensions";
+const SECTIONS: &[&str] = &[
+    "AWSTemplateFormatVersion",
+    "Description",
+    "Metadata",
+    "Parameters",
+    "Rules",
+    "Mappings",
+    "Conditions",
+    "Transform",
+    "Resources",
+    "Outputs",
+    "Hooks",
+];
+
+#[derive(Debug, Clone)]
+pub struct Template {
+    pub(crate) parameters: IndexMap<String, Parameter>,
+    rules: Vec<Rule>,
+    transforms: Vec<String>,
+    warnings: Vec<Diagnostic>,
+    /// With loops, only a sample: unrolled for the default values.
+    body: Body,
+    /// Kept if it has loops, to unroll them again for each stack's values.
+    document: Option<Node>,
+}
+
+impl Template {
+    /// Reads JSON or YAML, and checks its structure and references.
+    pub fn parse(source: &str) -> Result<Self> {
+        if source.len() > MAX_TEMPLATE_BYTES {
+            let message = format!("the template has {} bytes, and {MAX_TEMPLATE_BYTES} are allowed", source.len());
+            return Err(Position::START.error(message));
+        }
+        let root = Node::parse(source)?;
+        root.map("a template")?;
+        let mut warnings = Vec::new();
+        let mut template = Self {
+            parameters: parameters(&root, &mut warnings)?,
+            rules: root.section("Rules")?.map(|(name, rule)| Rule::parse(name, rule)).collect::<Result<_>>()?,
+            transforms: transforms(&root)?,
+            warnings,
+            body: Body::default(),
+            document: None,
+        };
+        // A macro may define sections of its own, as the serverless one does with Globals.
+        if template.macro_name().is_none() {
+            root.allow_keys(SECTIONS, "the template")?;
+        }
+        check_header(&root)?;
+
+        let mut problems = Vec::new();
+        if let Some(at) = for_each::first_loop(&root) {
+            if !template.transforms.iter().any(|name| name == LANGUAGE_EXTENSIONS) {
+                return Err(at.error(format!("Fn::ForEach needs `Transform: {LANGUAGE_EXTENSIONS}`")));
+            }
+            let (unrolled, is_sample) = template.unroll(&root, &Values::new(), None)?;
+            template.body = template.link(&unrolled, &mut problems)?;
+            template.document = Some(root);
+            if is_sample {
+                // The names are not known yet. They are checked once there are values.
+                problems.clear();
+            }
+        } else {
+            template.body = template.link(&root, &mut problems)?;
+        }
+        if template.macro_name().is_none() && !problems.is_empty() {
+            return Err(problems.swap_remove(0));
+        }
+        template.warnings.append(&mut problems);
+        Ok(template)
+    }
+
+    /// What is doubtful but no reason to refuse the template, such as what a macro might mend.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+
+    pub fn parameters(&self) -> impl Iterator<Item = &Parameter> {
+        self.parameters.values()
+    }
+
+    pub fn parameter(&self, name: &str) -> std::result::Result<&Parameter, ValueError> {
+        let unknown =
+            || ValueError::Unknown { name: name.to_owned(), hint: did_you_mean(name, self.parameters.keys()) };
+        self.parameters.get(name).ok_or_else(unknown)
+    }
+
+    pub fn declares(&self, name: &str) -> bool {
+        self.parameters.contains_key(name)
+    }
+
+    /// Logical ids and types, in dependency order, whatever their conditions.
+    pub fn resources(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.body.resources.iter().map(|(id, resource)| (id.as_str(), resource.type_name.as_str()))
+    }
+
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.body.outputs.keys().map(String::as_str)
+    }
+
+    /// Each capability that a deployment needs, with the first thing that needs it.
+    pub fn required_capabilities(&self) -> BTreeMap<Capability, String> {
+        capability::required(&self.body, &self.transforms)
+    }
+
+    /// The first macro that the template needs. Only CloudFormation can evaluate such a template.
+    pub fn macro_name(&self) -> Option<&str> {
+        self.transforms.iter().map(String::as_str).find(|name| *name != LANGUAGE_EXTENSIONS)
+    }
+
+    /// Checks names, constraints and rules, as far as they hold for every account and region.
+    pub fn check_values(&self, values: &Values<'_>) -> std::result::Result<(), ValueError> {
+        self.body_for(values, None).map(drop)
+    }
+
+    /// The body for `values`, once they have passed every check.
+    pub(crate) fn body_for(
+        &self,
+        values: &Values<'_>,
+        identity: Option<StackIdentity<'_>>,
+    ) -> std::result::Result<Cow<'_, Body>, ValueError> {
+        values.keys().try_for_each(|name| self.parameter(name).map(drop))?;
+        let mut missing = Vec::new();
+        for parameter in self.parameters() {
+            match parameter.value_in(values) {
+                Some(value) => parameter.check(value)?,
+                None => missing.push(parameter.name.clone()),
+            }
+        }
+        if !missing.is_empty() {
+            return Err(ValueError::Missing { names: missing });
+        }
+        let evaluator = Evaluator::new(&self.parameters, values, &self.body.mappings, identity);
+        self.rules.iter().try_for_each(|rule| rule.check(&evaluator))?;
+
+        let Some(document) = self.document.as_ref().filter(|_| self.macro_name().is_none()) else {
+            return Ok(Cow::Borrowed(&self.body));
+        };
+        let (unrolled, is_sample) = self.unroll(document, values, identity)?;
+        let mut problems = Vec::new();
+        let body = self.link(&unrolled, &mut problems)?;
+        match problems.into_iter().next() {
+            Some(problem) if identity.is_some() || !is_sample => Err(problem.into()),
+            _ => Ok(Cow::Owned(body)),
+        }
+    }
+
+    fn link(&self, root: &Node, problems: &mut Vec<Diagnostic>) -> Result<Body> {
+        let mut body = Body::parse(root, problems)?;
+        references::link(&mut body, &self.parameters, &self.rules, problems);
+        Ok(body)
+    }
+
+    /// Also says whether the result is only a sample, because the real collections may differ.
+    fn unroll(&self, root: &Node, values: &Values<'_>, identity: Option<StackIdentity<'_>>) -> Result<(Node, bool)> {
+        let mappings = root.section("Mappings")?.map(|(name, node)| (name.clone(), node.to_json())).collect();
+        let evaluator = Evaluator::new(&self.parameters, values, &mappings, identity);
+        let awaits_values = self.document.is_none();
+        let mut is_sample = false;
+        let mut unrolled = root.clone();
+        for_each::unroll(&mut unrolled, &mut |collection| {
+            let collection = Expression::parse(collection)?;
+            let value = evaluator.value(&collection)?;
+            is_sample |= awaits_values && collection.has_call();
+            if !is_unknown(&value) {
+                return Ok(value);
+            }
+            is_sample = true;
+            Ok(Json::from(["Placeholder"]))
+        })?;
+        Ok((unrolled, is_sample))
+    }
+}
+
+fn check_header(root: &Node) -> Result<()> {
+    if let Some(version) = root.get("AWSTemplateFormatVersion").filter(|node| node.as_text() != Some(FORMAT_VERSION)) {
+        return Err(version.at.error(format!("AWSTemplateFormatVersion must be {FORMAT_VERSION}")));
+    }
+    root.get("Description").map_or(Ok(()), |description| description.text("Description").map(drop))
+}
+
+fn parameters(root: &Node, warnings: &mut Vec<Diagnostic>) -> Result<IndexMap<String, Parameter>> {
+    if let Some((_, excess)) = root.section("Parameters")?.nth(MAX_PARAMETERS) {
+        return Err(excess.at.error(format!("a template may have {MAX_PARAMETERS} parameters")));
+    }
+    root.section("Parameters")?
+        .map(|(name, node)| Ok((name.clone(), Parameter::parse(name, node, warnings)?)))
+        .collect()
+}
+
+/// Those of the whole template, then those that `Fn::Transform` applies to a part.
+fn transforms(root: &Node) -> Result<Vec<String>> {
+    let mut uses = Vec::from_iter(root.get("Transform"));
+    root.find_all("Fn::Transform", &mut uses);
+    let name =
+        |transform: &Node| transform.get("Name").unwrap_or(transform).text("a transform's name").map(str::to_owned);
+    uses.into_iter().flat_map(Node::one_or_many).map(name).collect()
+}
