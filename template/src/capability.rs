@@ -5,13 +5,27 @@ use std::collections::BTreeMap;
 use crate::body::Body;
 
 #[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display, strum::EnumString, strum::VariantNames,
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantNames,
+    serde::Serialize,
+    serde::Deserialize,
 )]
 pub enum Capability {
+    #[serde(rename = "CAPABILITY_IAM")]
     #[strum(serialize = "CAPABILITY_IAM")]
     Iam,
+    #[serde(rename = "CAPABILITY_NAMED_IAM")]
     #[strum(serialize = "CAPABILITY_NAMED_IAM")]
     NamedIam,
+    #[serde(rename = "CAPABILITY_AUTO_EXPAND")]
     #[strum(serialize = "CAPABILITY_AUTO_EXPAND")]
     AutoExpand,
 }

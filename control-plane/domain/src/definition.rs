@@ -1,0 +1,103 @@
+//! What a set deploys. Each change makes a new, immutable revision of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use stackfleet_template::{Capability, Template};
+
+use crate::ids::Digest;
+use crate::refusal::{Refusal, check_text};
+use crate::stack_set::SetPatch;
+use crate::values::{ValueChanges, ValueSource, Values, effective_values};
+
+const MAX_TAGS: usize = 50;
+
+pub type Tags = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TagChanges {
+    pub given: Tags,
+    pub keep_others: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub template: Digest,
+    pub values: Values,
+    pub capabilities: BTreeSet<Capability>,
+    pub tags: Tags,
+}
+
+impl Definition {
+    pub(crate) fn blank(template: Digest) -> Self {
+        Self { template, values: Values::default(), capabilities: BTreeSet::new(), tags: Tags::new() }
+    }
+
+    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    pub(crate) fn patched(
+        &self,
+        patch: &SetPatch,
+        template: &Template,
+        notices: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let changes = patch.values.clone().unwrap_or_else(ValueChanges::none);
+        changes.check_names(&self.values, template)?;
+        if let Some(name) = changes.lacks_previous(&self.values, template) {
+            return Err(Refusal::invalid("parameters", format!("`{name}` has no previous value to keep")));
+        }
+        let patched = Self {
+            template: patch.template.clone().unwrap_or_else(|| self.template.clone()),
+            values: changes.apply(&self.values, template),
+            capabilities: patch.capabilities.clone().unwrap_or_else(|| self.capabilities.clone()),
+            tags: match &patch.tags {
+                None => self.tags.clone(),
+                Some(TagChanges { given, keep_others: true }) => {
+                    self.tags.clone().into_iter().chain(given.clone()).collect()
+                }
+                Some(TagChanges { given, keep_others: false }) => given.clone(),
+            },
+        };
+        patched.check(template)?;
+
+        let dropped = self.values.iter().map(|(name, _)| name).filter(|name| patched.values.get(name).is_none());
+        let (omitted, undeclared): (Vec<_>, Vec<_>) =
+            dropped.filter(|name| !changes.cleared.contains(*name)).partition(|name| template.declares(name));
+        let untagged: Vec<_> =
+            self.tags.keys().filter(|key| !patched.tags.contains_key(*key)).map(String::as_str).collect();
+        for (names, what) in [
+            (undeclared, "stored values dropped because the template no longer declares them"),
+            (omitted, "stored values dropped in favour of their defaults because they were not given again"),
+            (untagged, "tags dropped because they were not given again"),
+        ] {
+            notices.extend((!names.is_empty()).then(|| format!("{what}: {}", names.join(", "))));
+        }
+        Ok(patched)
+    }
+
+    /// Whether a stack deployed from `other` has this template and these values.
+    pub(crate) fn deploys_same_as(&self, other: &Self, template: &Template) -> bool {
+        let texts = |values| -> Vec<_> {
+            let effective = effective_values(template, &[(ValueSource::Set, values)]);
+            effective.into_iter().map(|(_, value, _)| value.reveal().to_owned()).collect()
+        };
+        self.template == other.template && texts(&self.values) == texts(&other.values)
+    }
+
+    fn check(&self, template: &Template) -> Result<(), Refusal> {
+        self.values.check(template)?;
+        for (capability, needed_by) in template.required_capabilities() {
+            if !self.capabilities.iter().any(|given| given.covers(capability)) {
+                return Err(Refusal::MissingCapability { capability, needed_by });
+            }
+        }
+        Refusal::limit(self.tags.len(), MAX_TAGS, "tags")?;
+        for (key, value) in &self.tags {
+            check_text("tags (a key)", key, 1..=128)?;
+            check_text(&format!("tags.{key}"), value, 1..=256)?;
+            if key.to_lowercase().starts_with("aws:") {
+                return Err(Refusal::invalid(format!("tags.{key}"), "the prefix aws: is reserved"));
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,184 @@
+//! One type for each kind of name and number, valid by construction.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+/// Text that does not have the form of the id that it should be.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{shown:?} is not {expected}")]
+pub struct MalformedId {
+    shown: String,
+    expected: &'static str,
+}
+
+impl MalformedId {
+    fn new(text: &str, expected: &'static str) -> Self {
+        Self { shown: text.chars().take(140).collect(), expected }
+    }
+}
+
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident, $check:expr) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(Box<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = MalformedId;
+
+            fn from_str(text: &str) -> Result<Self, MalformedId> {
+                let check: fn(&str) -> Result<(), &'static str> = $check;
+                check(text).map(|()| Self(text.into())).map_err(|expected| MalformedId::new(text, expected))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+                formatter.pad(&self.0)
+            }
+        }
+    };
+}
+
+fn require(holds: bool, expected: &'static str) -> Result<(), &'static str> {
+    if holds { Ok(()) } else { Err(expected) }
+}
+
+/// Up to 128 letters, digits and hyphens, of which the first passes `first`.
+fn is_word(text: &str, first: fn(&u8) -> bool) -> bool {
+    text.len() <= 128
+        && text.as_bytes().first().is_some_and(first)
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
+}
+
+text_id!(AccountId, |text| match (text.len(), text.bytes().all(|byte| byte.is_ascii_digit())) {
+    (12, true) => Ok(()),
+    (8..12, true) => Err("an account id, which has 12 digits; has it lost its leading zeros?"),
+    _ => Err("an account id, which has 12 digits"),
+});
+
+text_id!(Region, |text| require(
+    is_word(text, u8::is_ascii_alphanumeric),
+    "a region: use up to 128 letters, digits and hyphens"
+));
+
+text_id!(SetName, |text| require(
+    is_word(text, u8::is_ascii_alphabetic),
+    "a stack set name: use a letter, then up to 127 letters, digits and hyphens"
+));
+
+text_id!(
+    /// Names an operation within its set, and makes the request that created it safe to repeat.
+    OperationId,
+    |text| require(is_word(text, u8::is_ascii_alphanumeric), "an operation id: use up to 128 letters, digits and hyphens")
+);
+
+text_id!(
+    /// Makes the creation of a set safe to repeat.
+    RequestToken,
+    |text| require(is_word(text, u8::is_ascii_alphanumeric), "a request token: use up to 128 letters, digits and hyphens")
+);
+
+text_id!(
+    /// The SHA-256 of a template's text, in hexadecimal.
+    Digest,
+    |text| require(text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()), "a SHA-256 digest")
+);
+
+impl AccountId {
+    /// Who callers are until an organization names its own management account.
+    pub fn default_administrator() -> Self {
+        Self("123456789012".into())
+    }
+}
+
+impl Region {
+    pub fn default_home() -> Self {
+        Self("us-east-1".into())
+    }
+
+    /// The AWS partition that a region of this name belongs to.
+    pub fn partition(&self) -> &'static str {
+        const PREFIXES: [(&str, &str); 7] = [
+            ("cn-", "aws-cn"),
+            ("us-gov-", "aws-us-gov"),
+            ("eusc-", "aws-eusc"),
+            ("us-iso-", "aws-iso"),
+            ("us-isob-", "aws-iso-b"),
+            ("eu-isoe-", "aws-iso-e"),
+            ("us-isof-", "aws-iso-f"),
+        ];
+        PREFIXES.iter().find(|(prefix, _)| self.0.starts_with(prefix)).map_or("aws", |(_, partition)| partition)
+    }
+}
+
+impl OperationId {
+    pub fn generated(uuid: uuid::Uuid) -> Self {
+        Self(uuid.to_string().into())
+    }
+}
+
+impl Digest {
+    pub fn of(body: &str) -> Self {
+        Self(hex::encode(Sha256::digest(body)).into())
+    }
+}
+
+macro_rules! number_id {
+    ($(#[$doc:meta])* $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub $inner);
+    };
+}
+
+number_id!(
+    /// Counts a set's definitions from 1.
+    Revision(u32)
+);
+number_id!(
+    /// A set's number in the store.
+    SetKey(i64)
+);
+number_id!(
+    /// An operation's number in the store. Numbers rise in request order.
+    OperationKey(i64)
+);
+number_id!(
+    /// An instance's number in the store.
+    InstanceKey(i64)
+);
+number_id!(
+    /// Microseconds since the Unix epoch.
+    Time(i64)
+);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_account_id_keeps_its_zeros_and_is_told_when_it_lost_them() {
+        assert_eq!("012345678901".parse::<AccountId>().unwrap().as_str(), "012345678901");
+        assert!("12345678901".parse::<AccountId>().unwrap_err().to_string().contains("leading zeros"));
+        assert!("١٢٣٤٥٦".parse::<AccountId>().is_err());
+    }
+
+    #[test]
+    fn a_region_cannot_be_a_path() {
+        for text in ["", "..", "a/b", "-a", "a\0"] {
+            assert!(text.parse::<Region>().is_err(), "{text:?}");
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! The record of one set in one account and region, and how its status is derived.
+
+use std::collections::BTreeSet;
+
+use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision};
+use crate::operation::Action;
+use crate::outcome::{Failure, ResultStatus, Verdict};
+use crate::targets::Placement;
+use crate::values::Values;
+
+/// Whether the stack matches the set.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum InstanceStatus {
+    Current,
+    Outdated,
+    Inoperable,
+}
+
+/// How the latest operation on the instance went.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum DetailedStatus {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Inoperable,
+    SkippedSuspendedAccount,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Instance {
+    pub key: InstanceKey,
+    pub account: AccountId,
+    pub region: Region,
+    pub stack_name: String,
+    pub stack_id: Option<String>,
+    pub placement: Placement,
+    pub overrides: Values,
+    pub deployed_revision: Option<Revision>,
+    pub state: InstanceState,
+}
+
+/// Stored as the last outcome left it. A new revision or a new operation writes nothing here:
+/// [`Instance::derive_status`] and [`InstanceState::await_turn`] add them when the instance is read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct InstanceState {
+    pub status: InstanceStatus,
+    pub detail: DetailedStatus,
+    pub reason: String,
+    pub last_operation: Option<OperationKey>,
+}
+
+impl Instance {
+    pub fn derive_status(&mut self, current_revisions: &BTreeSet<Revision>) {
+        let has_current_revision = self.deployed_revision.is_some_and(|revision| current_revisions.contains(&revision));
+        if self.state.status == InstanceStatus::Current && !has_current_revision {
+            self.state.status = InstanceStatus::Outdated;
+        }
+    }
+}
+
+impl InstanceState {
+    /// An instance that was just listed as a target for the first time.
+    pub const NEW: Self = Self {
+        status: InstanceStatus::Outdated,
+        detail: DetailedStatus::Pending,
+        reason: String::new(),
+        last_operation: None,
+    };
+
+    /// Shows that the instance is a target of a running operation, which has no outcome for it.
+    pub fn await_turn(&mut self, operation: OperationKey, action: Action, (status, reason): (ResultStatus, &str)) {
+        let change = InstanceChange::without_outcome(action, status, self.status);
+        if let InstanceChange::Update { status, detail, .. } = change {
+            *self = Self {
+                status: status.unwrap_or(self.status),
+                detail,
+                reason: reason.to_owned(),
+                last_operation: Some(operation),
+            };
+        }
+    }
+}
+
+/// What an operation does to an instance's record. `None` keeps what is there.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum InstanceChange {
+    Update { status: Option<InstanceStatus>, detail: DetailedStatus, deployed_revision: Option<Revision> },
+    Remove,
+}
+
+impl InstanceChange {
+    /// `revision` is the one that the operation deploys.
+    pub fn after(action: Action, revision: Revision, verdict: Verdict) -> Self {
+        use {DetailedStatus as Detail, InstanceStatus as Status};
+        let update = |status, detail| Self::Update { status, detail, deployed_revision: None };
+        match (action, verdict) {
+            (Action::Delete, Verdict::Succeeded) => Self::Remove,
+            (Action::Delete, Verdict::Failed(Failure::Attempted)) => {
+                update(Some(Status::Inoperable), Detail::Inoperable)
+            }
+            (Action::Delete, Verdict::Skipped) => update(None, Detail::SkippedSuspendedAccount),
+            (_, Verdict::Succeeded) => Self::Update {
+                status: Some(Status::Current),
+                detail: Detail::Succeeded,
+                deployed_revision: Some(revision),
+            },
+            (_, Verdict::Failed(Failure::Inoperable)) => update(None, Detail::Inoperable),
+            (_, Verdict::Failed(_)) => update(Some(Status::Outdated), Detail::Failed),
+            (_, Verdict::Skipped) => update(Some(Status::Outdated), Detail::SkippedSuspendedAccount),
+        }
+    }
+
+    /// For a target that is pending, running or cancelled, and whose status is `before`.
+    pub fn without_outcome(action: Action, result: ResultStatus, before: InstanceStatus) -> Self {
+        let is_outdated = action != Action::Delete && before != InstanceStatus::Inoperable;
+        let detail = match result {
+            ResultStatus::Pending => DetailedStatus::Pending,
+            ResultStatus::Running => DetailedStatus::Running,
+            _ => DetailedStatus::Cancelled,
+        };
+        Self::Update { status: is_outdated.then_some(InstanceStatus::Outdated), detail, deployed_revision: None }
+    }
+}
+
+/// An instance must match all that is given.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct InstanceFilter {
+    pub account: Option<AccountId>,
+    pub region: Option<Region>,
+    pub status: Option<InstanceStatus>,
+    pub detail: Option<DetailedStatus>,
+    pub last_operation: Option<OperationKey>,
+}
+
+impl InstanceFilter {
+    pub fn admits(&self, instance: &Instance) -> bool {
+        self.account.as_ref().is_none_or(|account| *account == instance.account)
+            && self.region.as_ref().is_none_or(|region| *region == instance.region)
+            && self.status.is_none_or(|status| status == instance.state.status)
+            && self.detail.is_none_or(|detail| detail == instance.state.detail)
+            && self.last_operation.is_none_or(|operation| Some(operation) == instance.state.last_operation)
+    }
+
+    /// The part of the filter that a stored record must pass too, so that a query can apply it.
+    /// What can arise on reading is left out.
+    pub fn on_stored_state(&self) -> Self {
+        use DetailedStatus::{Cancelled, Pending, Running};
+        Self {
+            status: self.status.filter(|status| *status != InstanceStatus::Outdated),
+            detail: self.detail.filter(|detail| !matches!(detail, Pending | Running | Cancelled)),
+            last_operation: None,
+            ..self.clone()
+        }
+    }
+}

@@ -1,0 +1,68 @@
+//! How the work on one instance ended.
+
+use std::collections::BTreeMap;
+
+const MAX_REASON_CHARS: usize = 2_048;
+
+pub type Outputs = BTreeMap<String, String>;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub reason: String,
+    /// Absent if no stack was made or seen.
+    pub stack_id: Option<String>,
+    pub outputs: Outputs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Verdict {
+    Succeeded,
+    Failed(Failure),
+    /// Not attempted, and no charge against the tolerance.
+    Skipped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Failure {
+    /// The work was tried, or may have been.
+    Attempted,
+    /// It was declined, and the stack is exactly as before.
+    Declined,
+    /// It was not tried, because only a delete may touch the instance.
+    Inoperable,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum ResultStatus {
+    Pending,
+    Running,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Skipped,
+}
+
+impl Outcome {
+    pub fn new(verdict: Verdict, reason: &str) -> Self {
+        Self { verdict, reason: storable(reason), stack_id: None, outputs: Outputs::new() }
+    }
+
+    pub fn with_stack(self, stack_id: &str, outputs: Outputs) -> Self {
+        Self { stack_id: (!stack_id.is_empty()).then(|| storable(stack_id)), outputs, ..self }
+    }
+
+    pub fn status(&self) -> ResultStatus {
+        match self.verdict {
+            Verdict::Succeeded => ResultStatus::Succeeded,
+            Verdict::Failed(_) => ResultStatus::Failed,
+            Verdict::Skipped => ResultStatus::Skipped,
+        }
+    }
+}
+
+/// Text from a cloud is written in a batch with other outcomes, and one NUL would fail them all.
+fn storable(text: &str) -> String {
+    text.chars().take(MAX_REASON_CHARS).map(|character| if character.is_control() { ' ' } else { character }).collect()
+}

@@ -1,0 +1,166 @@
+//! How fast an operation may go, and how many failures it may take.
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::Region;
+use crate::refusal::Refusal;
+
+/// A number of accounts per region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Amount {
+    Count(u32),
+    Percentage(u32),
+}
+
+impl Amount {
+    /// `name` is the pair's common prefix, such as `max_concurrent`.
+    pub fn either(name: &str, count: Option<u32>, percentage: Option<u32>) -> Result<Option<Self>, Refusal> {
+        match (count, percentage) {
+            (Some(_), Some(_)) => {
+                Err(Refusal::invalid(format!("preferences.{name}"), "give a count or a percentage, not both"))
+            }
+            _ => Ok(count.map(Self::Count).or(percentage.map(Self::Percentage))),
+        }
+    }
+
+    fn of(self, accounts: u32) -> u32 {
+        match self {
+            Self::Count(count) => count,
+            Self::Percentage(percentage) => {
+                u32::try_from(u64::from(accounts) * u64::from(percentage) / 100).unwrap_or(u32::MAX)
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ConcurrencyMode {
+    /// Never has more in flight than could fail without passing tolerance + 1.
+    #[default]
+    Strict,
+    /// Keeps the full concurrency until the tolerance is exceeded.
+    Soft,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RegionConcurrency {
+    #[default]
+    Sequential,
+    Parallel,
+}
+
+/// As the user gave them: what was left out stays out, so that they can be shown back unchanged.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Preferences {
+    pub failure_tolerance: Option<Amount>,
+    pub max_concurrent: Option<Amount>,
+    pub concurrency_mode: Option<ConcurrencyMode>,
+    pub region_concurrency: Option<RegionConcurrency>,
+    pub region_order: Vec<Region>,
+}
+
+/// Preferences worked out for one region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub tolerance: u32,
+    pub max_concurrent: u32,
+    pub mode: ConcurrencyMode,
+}
+
+impl Limits {
+    /// How many tasks may be in flight once `failed` have failed.
+    pub fn window(self, failed: u32) -> u32 {
+        match (self.tolerance.checked_sub(failed), self.mode) {
+            (None, _) => 0,
+            (Some(spare), ConcurrencyMode::Strict) => self.max_concurrent.min(spare.saturating_add(1)),
+            (Some(_), ConcurrencyMode::Soft) => self.max_concurrent,
+        }
+    }
+}
+
+impl Preferences {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        if let Some(Amount::Percentage(101..)) = self.failure_tolerance {
+            return Err(Refusal::invalid("preferences.failure_tolerance", "a percentage must be 0 to 100"));
+        }
+        if let Some(Amount::Count(0) | Amount::Percentage(0 | 101..)) = self.max_concurrent {
+            return Err(Refusal::invalid("preferences.max_concurrent", "must be a count of 1 or more, or 1% to 100%"));
+        }
+        Refusal::limit(self.region_order.len(), crate::targets::MAX_REGIONS, "regions")
+    }
+
+    /// For a region in which the operation targets `accounts` accounts.
+    pub fn limits(&self, accounts: u32) -> Limits {
+        Limits {
+            tolerance: self.failure_tolerance.map_or(0, |amount| amount.of(accounts)),
+            max_concurrent: self.max_concurrent.map_or(1, |amount| amount.of(accounts).max(1)),
+            mode: self.concurrency_mode.unwrap_or_default(),
+        }
+    }
+
+    pub(crate) fn is_parallel(&self) -> bool {
+        self.region_concurrency == Some(RegionConcurrency::Parallel)
+    }
+
+    /// Those of `regions` that the region order names, and then the rest as they stand.
+    pub(crate) fn order(&self, regions: &[Region]) -> Vec<Region> {
+        let first = self.region_order.iter().filter(|region| !self.is_parallel() && regions.contains(region));
+        let mut seen = HashSet::new();
+        first.chain(regions).filter(|region| seen.insert(*region)).cloned().collect()
+    }
+
+    /// Says so if strict mode will run fewer at once than was asked for, in a region of one of these sizes.
+    pub fn narrowing_notice(&self, region_sizes: impl IntoIterator<Item = u32>) -> Option<String> {
+        let (limits, _) = region_sizes
+            .into_iter()
+            .map(|accounts| (self.limits(accounts), accounts))
+            .filter(|(limits, accounts)| limits.window(0) < limits.max_concurrent.min(*accounts))
+            .max_by_key(|(_, accounts)| *accounts)?;
+        Some(format!(
+            "strict mode narrows the concurrency from {} to {} per region, because it never has more in flight than \
+             the failure tolerance ({}) plus one; raise the tolerance or use soft mode",
+            limits.max_concurrent,
+            limits.window(0),
+            limits.tolerance,
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn regions(names: &str) -> Vec<Region> {
+        names.split(' ').map(|name| name.parse().unwrap()).collect()
+    }
+
+    #[test]
+    fn listed_regions_go_first_unless_regions_run_in_parallel() {
+        let mut preferences = Preferences { region_order: regions("c x c b"), ..Preferences::default() };
+        assert_eq!(preferences.order(&regions("d a b c")), regions("c b d a"));
+        preferences.region_concurrency = Some(RegionConcurrency::Parallel);
+        assert_eq!(preferences.order(&regions("d a b c")), regions("d a b c"));
+    }
+
+    #[test]
+    fn the_user_is_told_only_when_strict_mode_really_narrows() {
+        let mut preferences = Preferences {
+            max_concurrent: Some(Amount::Count(10)),
+            failure_tolerance: Some(Amount::Count(2)),
+            ..Preferences::default()
+        };
+        assert!(preferences.narrowing_notice([2, 20]).unwrap().contains("from 10 to 3"));
+        assert_eq!(preferences.narrowing_notice([3]), None);
+        preferences.concurrency_mode = Some(ConcurrencyMode::Soft);
+        assert_eq!(preferences.narrowing_notice([20]), None);
+    }
+}

@@ -1,0 +1,64 @@
+//! Every reason for which a request is refused. A refused request changes nothing.
+
+use std::fmt::Display;
+
+use stackfleet_template::{Capability, Diagnostic, ValueError};
+
+use crate::ids::{AccountId, OperationId, Region, SetName};
+use crate::operation::OperationStatus;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    /// `field` is the path to the offending value in the request.
+    #[error("{field}: {problem}")]
+    Invalid { field: String, problem: String },
+    #[error("template, {0}")]
+    Template(#[from] Diagnostic),
+    #[error(transparent)]
+    Parameters(#[from] ValueError),
+    #[error("the template needs the capability {capability}, for {needed_by}")]
+    MissingCapability { capability: Capability, needed_by: String },
+    #[error("more than {limit} {what} are not allowed")]
+    LimitExceeded { what: &'static str, limit: usize },
+    #[error("there is no stack set {0:?}")]
+    SetNotFound(String),
+    #[error("a stack set named {0} already exists")]
+    NameTaken(SetName),
+    #[error("this token created the stack set {0}, but the set no longer matches the request")]
+    CreatedButModified(SetName),
+    #[error("the stack set still has {instances} instances; delete them first")]
+    SetNotEmpty { instances: u64 },
+    #[error("the stack set has no instance in account {account}, region {region}")]
+    InstanceNotFound { account: AccountId, region: Region },
+    #[error("the stack set has no operation {0}")]
+    OperationNotFound(OperationId),
+    #[error("the stack set has no operations yet")]
+    NoOperations,
+    #[error("operation {0} is in progress on the stack set")]
+    Busy(OperationId),
+    #[error("the operation id {0} was already used for a different request")]
+    OperationIdTaken(OperationId),
+    #[error("operation {id} has already ended as {status}")]
+    OperationEnded { id: OperationId, status: OperationStatus },
+}
+
+impl Refusal {
+    pub fn invalid(field: impl Display, problem: impl Display) -> Self {
+        Self::Invalid { field: field.to_string(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn limit(count: usize, limit: usize, what: &'static str) -> Result<(), Self> {
+        if count > limit { Err(Self::LimitExceeded { what, limit }) } else { Ok(()) }
+    }
+}
+
+/// Checks free text that a user gives a set. Control characters would garble terminals and XML.
+pub(crate) fn check_text(field: &str, text: &str, length: std::ops::RangeInclusive<usize>) -> Result<(), Refusal> {
+    if !length.contains(&text.chars().count()) {
+        return Err(Refusal::invalid(field, format!("must have {} to {} characters", length.start(), length.end())));
+    }
+    if text.chars().any(|character| character.is_control() && !matches!(character, '\n' | '\r' | '\t')) {
+        return Err(Refusal::invalid(field, "must not hold control characters"));
+    }
+    Ok(())
+}
