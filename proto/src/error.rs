@@ -13,7 +13,8 @@ impl ErrorDetail {
     }
 
     pub fn to_status(&self, code: Code, message: String) -> Status {
-        let status = tonic_types::Status { code: code.into(), message, details: Vec::from_iter(Any::from_msg(self).ok()) };
+        let status =
+            tonic_types::Status { code: code.into(), message, details: Vec::from_iter(Any::from_msg(self).ok()) };
         Status::with_details(code, &status.message, status.encode_to_vec().into())
     }
 }

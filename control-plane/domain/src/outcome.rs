@@ -44,6 +44,13 @@ pub enum ResultStatus {
     Skipped,
 }
 
+impl ResultStatus {
+    /// Whether a target gets this status from an outcome. The others follow from the rollout.
+    pub fn is_outcome(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Skipped)
+    }
+}
+
 impl Outcome {
     pub fn new(verdict: Verdict, reason: &str) -> Self {
         Self { verdict, reason: storable(reason), stack_id: None, outputs: Outputs::new() }

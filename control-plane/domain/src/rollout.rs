@@ -11,6 +11,7 @@ use crate::ids::{AccountId, Region};
 use crate::operation::OperationStatus;
 use crate::outcome::{ResultStatus, Verdict};
 use crate::preferences::{Limits, Preferences};
+use crate::refusal::Refusal;
 
 pub type Position = u32;
 
@@ -194,6 +195,14 @@ impl Rollout {
 
     pub fn halt(&mut self, halt: Halt) {
         self.halt.get_or_insert(halt);
+    }
+
+    /// Gives up on an operation whose targets turn out not to suit its request. None has started,
+    /// and no instance has been changed, so there is nothing to cancel.
+    pub fn refuse(&mut self, refusal: &Refusal) {
+        self.listing = None;
+        self.lanes.clear();
+        self.halt(Halt::Refused(refusal.to_string()));
     }
 
     /// The next targets, at most `most`, whose instances are to be marked as cancelled.

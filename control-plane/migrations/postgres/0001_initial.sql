@@ -1,0 +1,156 @@
+-- The SQLite schema has the same tables, and the comments on them.
+-- Keys that are paged through sort as bytes, as they do in Rust and in SQLite.
+
+CREATE TABLE template (
+    digest TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+);
+
+CREATE TABLE stack_set (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    administrator TEXT NOT NULL,
+    home_region TEXT NOT NULL,
+    name TEXT NOT NULL,
+    uuid TEXT NOT NULL UNIQUE,
+    status TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    revision BIGINT NOT NULL,
+    current_revisions TEXT NOT NULL,
+    request_token TEXT,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL
+);
+CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, name) WHERE status = 'ACTIVE';
+
+CREATE TABLE revision (
+    set_id BIGINT NOT NULL REFERENCES stack_set,
+    number BIGINT NOT NULL,
+    definition TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    PRIMARY KEY (set_id, number)
+);
+
+CREATE TABLE instance (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    set_id BIGINT NOT NULL,
+    region TEXT COLLATE "C" NOT NULL,
+    account TEXT COLLATE "C" NOT NULL,
+    stack_name TEXT NOT NULL,
+    stack_id TEXT,
+    rule_values TEXT,
+    overrides TEXT,
+    deployed_revision BIGINT,
+    status TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    last_operation BIGINT,
+    outputs TEXT,
+    UNIQUE (set_id, region, account)
+);
+
+CREATE TABLE set_region (
+    set_id BIGINT NOT NULL REFERENCES stack_set,
+    region TEXT COLLATE "C" NOT NULL,
+    instances BIGINT NOT NULL,
+    PRIMARY KEY (set_id, region)
+);
+
+CREATE TABLE operation (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    set_id BIGINT NOT NULL REFERENCES stack_set,
+    public_id TEXT NOT NULL,
+    action TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    blocked_by BIGINT,
+    preferences TEXT NOT NULL,
+    expected_definition TEXT,
+    revision BIGINT,
+    final_rollout TEXT,
+    traceparent TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    started_at BIGINT,
+    ended_at BIGINT,
+    UNIQUE (set_id, public_id)
+);
+CREATE INDEX operation_by_set ON operation (set_id, id);
+CREATE INDEX operation_unfinished ON operation (set_id, id) WHERE ended_at IS NULL;
+CREATE INDEX operation_queued ON operation (blocked_by, id) WHERE status = 'QUEUED';
+
+CREATE TABLE operation_request (
+    operation BIGINT PRIMARY KEY REFERENCES operation,
+    request TEXT NOT NULL
+);
+
+CREATE TABLE operation_plan (
+    operation BIGINT PRIMARY KEY REFERENCES operation,
+    plan TEXT NOT NULL,
+    selection TEXT NOT NULL
+);
+
+CREATE TABLE rollout (
+    id BIGINT PRIMARY KEY REFERENCES operation,
+    set_id BIGINT NOT NULL,
+    driver TEXT,
+    ready_for TEXT,
+    in_flight BIGINT NOT NULL,
+    served_at BIGINT NOT NULL,
+    leases_issued BIGINT NOT NULL,
+    state TEXT NOT NULL
+);
+
+CREATE TABLE target_chunk (
+    operation BIGINT NOT NULL,
+    first_position BIGINT NOT NULL,
+    region TEXT COLLATE "C" NOT NULL,
+    first_account TEXT COLLATE "C" NOT NULL,
+    last_account TEXT COLLATE "C" NOT NULL,
+    targets TEXT NOT NULL,
+    PRIMARY KEY (operation, first_position)
+);
+CREATE INDEX target_chunk_by_account ON target_chunk (operation, region, last_account, first_account);
+
+CREATE TABLE result (
+    operation BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    sequence BIGINT NOT NULL,
+    region TEXT COLLATE "C" NOT NULL,
+    account TEXT COLLATE "C" NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    attempts BIGINT NOT NULL,
+    worker TEXT NOT NULL,
+    ended_at BIGINT NOT NULL,
+    PRIMARY KEY (operation, position)
+);
+CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+
+CREATE TABLE worker_session (
+    id BIGINT PRIMARY KEY,
+    worker TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    drivers TEXT NOT NULL,
+    slots BIGINT NOT NULL,
+    heartbeats BIGINT NOT NULL,
+    allowed_silence_ms BIGINT NOT NULL
+);
+
+CREATE TABLE lease (
+    id BIGINT PRIMARY KEY,
+    operation BIGINT NOT NULL,
+    position BIGINT NOT NULL,
+    instance BIGINT NOT NULL UNIQUE,
+    account TEXT NOT NULL,
+    region TEXT NOT NULL,
+    attempt BIGINT NOT NULL,
+    worker TEXT NOT NULL,
+    session BIGINT
+);
+CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
+
+-- Room on each page lets an outcome update an instance without touching its indexes.
+ALTER TABLE instance SET (fillfactor = 70);
+-- Every step rewrites these small tables, so they are vacuumed by count and not by share.
+ALTER TABLE rollout SET (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
+ALTER TABLE lease SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false);

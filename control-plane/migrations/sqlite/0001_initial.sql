@@ -1,0 +1,165 @@
+-- The PostgreSQL schema differs only in its types. Times are microseconds since the Unix epoch.
+-- Tables that are written once per instance have no foreign keys, to keep a step cheap.
+
+CREATE TABLE template (
+    digest TEXT PRIMARY KEY,
+    body TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE stack_set (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    administrator TEXT NOT NULL,
+    home_region TEXT NOT NULL,
+    name TEXT NOT NULL,
+    uuid TEXT NOT NULL UNIQUE,
+    status TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    settings TEXT NOT NULL, -- JSON
+    revision INTEGER NOT NULL,
+    current_revisions TEXT NOT NULL, -- JSON
+    request_token TEXT,
+    created_at INTEGER NOT NULL,
+    updated_at INTEGER NOT NULL
+) STRICT;
+CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, name) WHERE status = 'ACTIVE';
+
+-- Never changed once written.
+CREATE TABLE revision (
+    set_id INTEGER NOT NULL REFERENCES stack_set,
+    number INTEGER NOT NULL,
+    definition TEXT NOT NULL, -- JSON
+    created_at INTEGER NOT NULL,
+    PRIMARY KEY (set_id, number)
+) STRICT;
+
+-- As the last outcome left it. OUTDATED by a newer revision, PENDING and RUNNING are derived.
+CREATE TABLE instance (
+    id INTEGER PRIMARY KEY,
+    set_id INTEGER NOT NULL,
+    region TEXT NOT NULL,
+    account TEXT NOT NULL,
+    stack_name TEXT NOT NULL,
+    stack_id TEXT,
+    rule_values TEXT, -- JSON
+    overrides TEXT, -- JSON
+    deployed_revision INTEGER,
+    status TEXT NOT NULL,
+    detail TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    last_operation INTEGER,
+    outputs TEXT, -- JSON
+    UNIQUE (set_id, region, account)
+) STRICT;
+
+-- Counts `instance`, so that nothing has to scan it to learn a set's size or regions.
+CREATE TABLE set_region (
+    set_id INTEGER NOT NULL REFERENCES stack_set,
+    region TEXT NOT NULL,
+    instances INTEGER NOT NULL,
+    PRIMARY KEY (set_id, region)
+) STRICT;
+
+CREATE TABLE operation (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    set_id INTEGER NOT NULL REFERENCES stack_set,
+    public_id TEXT NOT NULL,
+    action TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    -- A queued operation without a blocker is waiting for the scheduler to look at it again.
+    blocked_by INTEGER,
+    preferences TEXT NOT NULL, -- JSON
+    -- The definition that it will leave, against which later requests are checked while it waits.
+    expected_definition TEXT, -- JSON
+    revision INTEGER,
+    final_rollout TEXT, -- JSON
+    traceparent TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    started_at INTEGER,
+    ended_at INTEGER,
+    UNIQUE (set_id, public_id)
+) STRICT;
+CREATE INDEX operation_by_set ON operation (set_id, id);
+CREATE INDEX operation_unfinished ON operation (set_id, id) WHERE ended_at IS NULL;
+CREATE INDEX operation_queued ON operation (blocked_by, id) WHERE status = 'QUEUED';
+
+-- The parts of an operation that can be large, apart from the row that is often read.
+CREATE TABLE operation_request (
+    operation INTEGER PRIMARY KEY REFERENCES operation,
+    request TEXT NOT NULL -- JSON
+) STRICT;
+
+CREATE TABLE operation_plan (
+    operation INTEGER PRIMARY KEY REFERENCES operation,
+    plan TEXT NOT NULL, -- JSON
+    selection TEXT NOT NULL -- JSON
+) STRICT;
+
+-- One row for each operation that has started and not ended: all that a step reads of it.
+CREATE TABLE rollout (
+    id INTEGER PRIMARY KEY REFERENCES operation,
+    set_id INTEGER NOT NULL,
+    -- Null if its tasks need no worker.
+    driver TEXT,
+    -- A driver's name if it has room for that driver's workers, 'scheduler' if it needs no worker
+    -- to move on, and null while it can only wait for outcomes.
+    ready_for TEXT,
+    in_flight INTEGER NOT NULL,
+    served_at INTEGER NOT NULL,
+    leases_issued INTEGER NOT NULL,
+    state TEXT NOT NULL -- JSON
+) STRICT;
+
+-- An operation's targets, in runs of consecutive positions. There is no row per target.
+CREATE TABLE target_chunk (
+    operation INTEGER NOT NULL,
+    first_position INTEGER NOT NULL,
+    region TEXT NOT NULL,
+    first_account TEXT NOT NULL,
+    last_account TEXT NOT NULL,
+    targets TEXT NOT NULL, -- JSON
+    PRIMARY KEY (operation, first_position)
+) STRICT;
+CREATE INDEX target_chunk_by_account ON target_chunk (operation, region, last_account, first_account);
+
+-- Append-only. `sequence` is the order of recording, from which a watch resumes.
+CREATE TABLE result (
+    operation INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    sequence INTEGER NOT NULL,
+    region TEXT NOT NULL,
+    account TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    attempts INTEGER NOT NULL,
+    worker TEXT NOT NULL,
+    ended_at INTEGER NOT NULL,
+    PRIMARY KEY (operation, position)
+) STRICT, WITHOUT ROWID;
+CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+
+-- One row for each worker stream, kept after the stream breaks until its leases are settled.
+CREATE TABLE worker_session (
+    id INTEGER PRIMARY KEY,
+    worker TEXT NOT NULL UNIQUE,
+    name TEXT NOT NULL,
+    drivers TEXT NOT NULL, -- JSON
+    slots INTEGER NOT NULL,
+    -- A count and not a time, so that replicas need not agree on the time.
+    heartbeats INTEGER NOT NULL,
+    allowed_silence_ms INTEGER NOT NULL
+) STRICT;
+
+-- One row for each task in flight. With no session it is lost, and keeps its place in the window.
+CREATE TABLE lease (
+    id INTEGER PRIMARY KEY,
+    operation INTEGER NOT NULL,
+    position INTEGER NOT NULL,
+    instance INTEGER NOT NULL UNIQUE,
+    account TEXT NOT NULL,
+    region TEXT NOT NULL,
+    attempt INTEGER NOT NULL,
+    worker TEXT NOT NULL,
+    session INTEGER
+) STRICT;
+CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;

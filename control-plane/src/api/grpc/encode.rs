@@ -1,0 +1,137 @@
+//! What the service returns, as messages. Secrets are masked here.
+
+use prost_types::Timestamp;
+use stackfleet_domain::{Amount, Counts, Lane, Preferences, Rollout, Time};
+use stackfleet_proto::v1;
+
+use super::enums::Wire;
+use crate::service::{InstanceView, OperationView, Parameters, SetView};
+use crate::store::results::TargetResult;
+
+pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -> v1::StackSet {
+    let set = stored.set;
+    v1::StackSet {
+        name: set.name.to_string(),
+        id: set.id(),
+        arn: set.arn(),
+        status: stored.status.to_wire(),
+        driver: set.driver.to_string(),
+        description: set.settings.description,
+        revision: set.revision.0,
+        template_digest: set.definition.template.to_string(),
+        parameters: parameters(values),
+        capabilities: texts(&set.definition.capabilities),
+        tags: set.definition.tags,
+        disable_rollback: set.settings.disable_rollback,
+        default_preferences: Some(preferences(&set.settings.default_preferences)),
+        instances_by_region: population.into_iter().map(|(region, count)| (region.to_string(), count)).collect(),
+        create_time: Some(time(stored.created_at)),
+        update_time: Some(time(stored.updated_at)),
+    }
+}
+
+pub(super) fn instance(
+    InstanceView { instance, last_operation, parameters: values, outputs }: InstanceView,
+) -> v1::StackInstance {
+    v1::StackInstance {
+        account: instance.account.to_string(),
+        region: instance.region.to_string(),
+        status: instance.state.status.to_wire(),
+        detailed_status: instance.state.detail.to_wire(),
+        status_reason: instance.state.reason,
+        stack_name: instance.stack_name,
+        stack_id: instance.stack_id.unwrap_or_default(),
+        deployed_revision: instance.deployed_revision.map(|revision| revision.0),
+        last_operation_id: text(last_operation),
+        parameters: parameters(values),
+        outputs,
+    }
+}
+
+pub(super) fn operation(OperationView { set, operation, waiting_for }: OperationView) -> v1::Operation {
+    let rollout = operation.rollout.as_ref();
+    v1::Operation {
+        id: operation.id.to_string(),
+        stack_set: set.to_string(),
+        action: operation.action.to_wire(),
+        status: operation.status.to_wire(),
+        status_reason: operation.reason,
+        waiting_reason: text(waiting_for),
+        blocked_by: text(operation.blocked_by),
+        preferences: Some(preferences(&operation.preferences)),
+        revision: operation.revision.map(|revision| revision.0),
+        counts: Some(counts(rollout.map(|rollout| rollout.counts(rollout.lanes())).unwrap_or_default())),
+        regions: rollout.iter().flat_map(|rollout| rollout.lanes().iter().map(|lane| region(rollout, lane))).collect(),
+        create_time: Some(time(operation.created_at)),
+        start_time: operation.started_at.map(time),
+        end_time: operation.ended_at.map(time),
+    }
+}
+
+fn region(rollout: &Rollout, lane: &Lane) -> v1::RegionProgress {
+    let (tally, limits) = (rollout.counts([lane]), rollout.limits(lane));
+    v1::RegionProgress {
+        region: lane.region.to_string(),
+        counts: Some(counts(tally)),
+        failure_tolerance: limits.tolerance,
+        max_concurrent: limits.max_concurrent,
+        window: limits.window(tally.failed),
+    }
+}
+
+pub(super) fn result(result: TargetResult) -> v1::OperationResult {
+    v1::OperationResult {
+        account: result.account.to_string(),
+        region: result.region.to_string(),
+        status: result.status.to_wire(),
+        status_reason: result.reason,
+        attempts: result.attempts,
+        worker: result.worker,
+        end_time: result.ended_at.map(time),
+    }
+}
+
+fn counts(Counts { total, pending, running, succeeded, failed, cancelled, skipped }: Counts) -> v1::Counts {
+    v1::Counts { total, pending, running, succeeded, failed, cancelled, skipped }
+}
+
+fn preferences(preferences: &Preferences) -> v1::Preferences {
+    let split = |amount| match amount {
+        None => (None, None),
+        Some(Amount::Count(count)) => (Some(count), None),
+        Some(Amount::Percentage(percentage)) => (None, Some(percentage)),
+    };
+    let (failure_tolerance_count, failure_tolerance_percentage) = split(preferences.failure_tolerance);
+    let (max_concurrent_count, max_concurrent_percentage) = split(preferences.max_concurrent);
+    v1::Preferences {
+        failure_tolerance_count,
+        failure_tolerance_percentage,
+        max_concurrent_count,
+        max_concurrent_percentage,
+        concurrency_mode: preferences.concurrency_mode.map_or(0, Wire::to_wire),
+        region_concurrency: preferences.region_concurrency.map_or(0, Wire::to_wire),
+        region_order: texts(&preferences.region_order),
+    }
+}
+
+fn parameters(parameters: Parameters) -> Vec<v1::Parameter> {
+    let encoded = parameters.into_iter().map(|(name, value, source)| v1::Parameter {
+        name,
+        value: value.shown().to_owned(),
+        secret: value.is_secret(),
+        source: source.to_wire(),
+    });
+    encoded.collect()
+}
+
+fn time(Time(micros): Time) -> Timestamp {
+    Timestamp { seconds: micros.div_euclid(1_000_000), nanos: micros.rem_euclid(1_000_000) as i32 * 1_000 }
+}
+
+fn text(value: Option<impl ToString>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+pub(super) fn texts(values: impl IntoIterator<Item = impl ToString>) -> Vec<String> {
+    values.into_iter().map(|value| value.to_string()).collect()
+}

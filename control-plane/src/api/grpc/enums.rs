@@ -1,0 +1,42 @@
+//! Pairs the domain's enums with the contract's, variant by variant.
+
+use stackfleet_domain::{self as domain, Refusal};
+use stackfleet_proto::v1;
+
+pub(super) trait Wire: Sized {
+    fn to_wire(self) -> i32;
+    /// `None` if unspecified.
+    fn from_wire(field: &str, number: i32) -> Result<Option<Self>, Refusal>;
+}
+
+macro_rules! pair {
+    ($($ours:ident = $theirs:ident { $($variant:ident),* })*) => {$(
+        impl Wire for domain::$ours {
+            fn to_wire(self) -> i32 {
+                match self {
+                    $(Self::$variant => v1::$theirs::$variant.into(),)*
+                }
+            }
+
+            fn from_wire(field: &str, number: i32) -> Result<Option<Self>, Refusal> {
+                match v1::$theirs::try_from(number) {
+                    Ok(v1::$theirs::Unspecified) => Ok(None),
+                    $(Ok(v1::$theirs::$variant) => Ok(Some(Self::$variant)),)*
+                    Err(_) => Err(Refusal::invalid(field, format!("this server does not know the value {number}"))),
+                }
+            }
+        }
+    )*};
+}
+
+pair! {
+    Action = Action { Create, Update, Delete }
+    ConcurrencyMode = ConcurrencyMode { Strict, Soft }
+    DetailedStatus = DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount }
+    InstanceStatus = InstanceStatus { Current, Outdated, Inoperable }
+    OperationStatus = OperationStatus { Queued, Running, Stopping, Stopped, Succeeded, Failed }
+    RegionConcurrency = RegionConcurrency { Sequential, Parallel }
+    ResultStatus = ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
+    SetStatus = StackSetStatus { Active, Deleted }
+    ValueSource = ParameterSource { Default, Set, Rule, Override }
+}

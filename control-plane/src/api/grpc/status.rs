@@ -1,0 +1,72 @@
+//! Errors as gRPC statuses.
+
+use stackfleet_domain::Refusal;
+use stackfleet_proto::v1::{ErrorDetail, ErrorReason as Reason, TemplateProblem};
+use stackfleet_template::ValueError;
+use tonic::{Code, Status};
+
+use crate::error::Error;
+use crate::store::StoreError;
+
+/// Statuses travel in headers, which peers limit to a few kilobytes.
+const MAX_MESSAGE_BYTES: usize = 1_000;
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refusal) => refused(&refusal),
+            Error::ShuttingDown => Self::unavailable(error.to_string()),
+            Error::Store(error) => {
+                tracing::error!(%error, "a request failed");
+                match error {
+                    StoreError::Database(_) => {
+                        Self::unavailable("the server cannot use its database; its log says why")
+                    }
+                    _ => Self::internal(shortened(&error.to_string())),
+                }
+            }
+        }
+    }
+}
+
+fn refused(refusal: &Refusal) -> Status {
+    let (code, reason) = match refusal {
+        Refusal::Invalid { .. } => (Code::InvalidArgument, Reason::InvalidField),
+        Refusal::Template(_) => (Code::InvalidArgument, Reason::InvalidTemplate),
+        Refusal::Parameters(_) => (Code::InvalidArgument, Reason::InvalidParameters),
+        Refusal::MissingCapability { .. } => (Code::InvalidArgument, Reason::MissingCapability),
+        Refusal::LimitExceeded { .. } => (Code::ResourceExhausted, Reason::LimitExceeded),
+        Refusal::SetNotFound(_) => (Code::NotFound, Reason::StackSetNotFound),
+        Refusal::InstanceNotFound { .. } => (Code::NotFound, Reason::InstanceNotFound),
+        Refusal::OperationNotFound(_) | Refusal::NoOperations => (Code::NotFound, Reason::OperationNotFound),
+        Refusal::NameTaken(_) => (Code::AlreadyExists, Reason::NameTaken),
+        Refusal::CreatedButModified(_) => (Code::AlreadyExists, Reason::CreatedButModified),
+        Refusal::OperationIdTaken(_) => (Code::AlreadyExists, Reason::OperationIdTaken),
+        Refusal::SetNotEmpty { .. } => (Code::FailedPrecondition, Reason::StackSetNotEmpty),
+        Refusal::Busy(_) => (Code::FailedPrecondition, Reason::OperationInProgress),
+        Refusal::OperationEnded { .. } => (Code::FailedPrecondition, Reason::OperationEnded),
+    };
+    let mut detail = ErrorDetail { reason: reason.into(), ..ErrorDetail::default() };
+    match refusal {
+        Refusal::Invalid { field, .. } => detail.field = shortened(field),
+        Refusal::Template(at) | Refusal::Parameters(ValueError::Template(at)) => {
+            detail.template_problem =
+                Some(TemplateProblem { line: at.line, column: at.column, message: shortened(&at.message) });
+        }
+        Refusal::OperationNotFound(id)
+        | Refusal::OperationIdTaken(id)
+        | Refusal::Busy(id)
+        | Refusal::OperationEnded { id, .. } => {
+            detail.operation_id = id.to_string();
+        }
+        _ => {}
+    }
+    detail.to_status(code, shortened(&refusal.to_string()))
+}
+
+fn shortened(text: &str) -> String {
+    match text.floor_char_boundary(MAX_MESSAGE_BYTES) {
+        end if end < text.len() => format!("{}…", &text[..end]),
+        _ => text.to_owned(),
+    }
+}

@@ -1,0 +1,190 @@
+//! `WorkerService`.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use prost::Message as _;
+use stackfleet_domain::{Action, Failure, Outcome, Refusal, Values, Verdict};
+use stackfleet_proto::v1::worker_service_server::WorkerService;
+use stackfleet_proto::v1::{self, TaskKind, TaskStatus, work_request, work_response};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::{Grpc, decode, encode};
+use crate::error::Error;
+use crate::scheduler::{Assignment, Context, FromWorker, Hello, Task, ToWorker};
+use crate::store::leases::LeaseId;
+use crate::store::sessions::Profile;
+
+const MAX_SLOTS: u32 = 100_000;
+const MAX_NAME_BYTES: usize = 256;
+const MAX_CALL_TIMEOUT: Duration = Duration::from_secs(3_600);
+/// A dispatch is split at about this size, which only tasks with large values reach.
+const DISPATCH_BYTES: usize = 1 << 20;
+
+#[tonic::async_trait]
+impl WorkerService for Grpc {
+    type WorkStream = BoxStream<'static, Result<v1::WorkResponse, Status>>;
+
+    async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Result<Response<Self::WorkStream>, Status> {
+        let mut inbound = request.into_inner();
+        let Some(work_request::Message::Hello(first)) = inbound.message().await?.and_then(|first| first.message) else {
+            return Err(Status::invalid_argument("a worker's stream must open with Hello"));
+        };
+        let scheduler = self.0.scheduler.clone();
+        let (session, messages) = scheduler.connect(hello(first).map_err(Error::from)?).await;
+        tokio::spawn(self.0.stop.clone().run_until_cancelled_owned(async move {
+            while let Ok(Some(request)) = inbound.message().await {
+                if let Some(message) = request.message.and_then(from_worker) {
+                    scheduler.send(session, message).await;
+                }
+            }
+            scheduler.send(session, FromWorker::Disconnected).await;
+        }));
+        let responses = ReceiverStream::new(messages).flat_map(|message| futures::stream::iter(to_worker(message)));
+        Ok(Response::new(responses.map(|message| Ok(v1::WorkResponse { message: Some(message) })).boxed()))
+    }
+
+    async fn fetch_template(
+        &self,
+        request: Request<v1::FetchTemplateRequest>,
+    ) -> Result<Response<v1::FetchTemplateResponse>, Status> {
+        let digest = decode::required("digest", &request.get_ref().digest).map_err(Error::from)?;
+        let body = self
+            .0
+            .template_body(&digest)
+            .await?
+            .ok_or_else(|| Status::not_found(format!("there is no template {digest}")))?;
+        Ok(Response::new(v1::FetchTemplateResponse { body }))
+    }
+}
+
+fn hello(hello: v1::Hello) -> Result<Hello, Refusal> {
+    for (field, text) in [("worker_id", &hello.worker_id), ("name", &hello.name)] {
+        if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains(char::is_control) {
+            return Err(Refusal::invalid(field, format!("must be 1 to {MAX_NAME_BYTES} bytes of printable text")));
+        }
+    }
+    if !(1..=MAX_SLOTS).contains(&hello.slots) {
+        return Err(Refusal::invalid("slots", format!("must be 1 to {MAX_SLOTS}")));
+    }
+    // A newer worker may serve drivers that this server does not know, and then gets no tasks for them.
+    let drivers: std::collections::BTreeSet<_> = hello.drivers.iter().filter_map(|name| name.parse().ok()).collect();
+    if drivers.is_empty() {
+        return Err(Refusal::invalid("drivers", "this server knows none of them"));
+    }
+    let call_timeout =
+        Duration::try_from(hello.call_timeout.unwrap_or_default()).ok().filter(|timeout| *timeout <= MAX_CALL_TIMEOUT);
+    Ok(Hello {
+        profile: Profile { worker: hello.worker_id, name: hello.name, drivers, slots: hello.slots as usize },
+        held: hello.held_leases.into_iter().map(LeaseId).collect(),
+        call_timeout: call_timeout.ok_or_else(|| Refusal::invalid("call_timeout", "must be an hour or less"))?,
+        is_draining: hello.draining,
+    })
+}
+
+fn from_worker(message: work_request::Message) -> Option<FromWorker> {
+    Some(match message {
+        work_request::Message::Hello(_) => return None,
+        work_request::Message::Heartbeat(heartbeat) => FromWorker::Heartbeat(heartbeat.sequence),
+        work_request::Message::Reports(batch) => FromWorker::Reports(batch.reports.into_iter().map(report).collect()),
+        work_request::Message::Drain(_) => FromWorker::Drain,
+    })
+}
+
+fn report(report: v1::Report) -> (LeaseId, Outcome) {
+    let verdict = match report.status() {
+        TaskStatus::Succeeded => Verdict::Succeeded,
+        TaskStatus::Declined => Verdict::Failed(Failure::Declined),
+        TaskStatus::Failed | TaskStatus::Unspecified => Verdict::Failed(Failure::Attempted),
+    };
+    (LeaseId(report.lease), Outcome::new(verdict, &report.reason).with_stack(&report.stack_id, report.outputs))
+}
+
+fn to_worker(message: ToWorker) -> Vec<work_response::Message> {
+    use work_response::Message;
+    match message {
+        ToWorker::Welcome { term, revoked } => {
+            vec![Message::Welcome(v1::Welcome {
+                lease_duration: term.try_into().ok(),
+                revoked_leases: numbers(revoked),
+            })]
+        }
+        ToWorker::Heartbeat(sequence) => vec![Message::Heartbeat(v1::Heartbeat { sequence })],
+        ToWorker::Drained => vec![Message::Drained(v1::Drain {})],
+        ToWorker::Dispatch { acknowledged, assignments } => {
+            dispatches(acknowledged, assignments).into_iter().map(Message::Dispatch).collect()
+        }
+    }
+}
+
+fn dispatches(acknowledged: Vec<LeaseId>, assignments: Vec<Assignment>) -> Vec<v1::Dispatch> {
+    let mut full = Vec::new();
+    let mut current = v1::Dispatch { acknowledged_leases: numbers(acknowledged), assignments: Vec::new() };
+    let mut bytes = 0;
+    for Assignment { context, tasks } in assignments {
+        let mut tasks = tasks.into_iter().map(task).peekable();
+        while tasks.peek().is_some() {
+            if bytes >= DISPATCH_BYTES {
+                full.push(std::mem::take(&mut current));
+                bytes = 0;
+            }
+            let assignment = current.assignments.push_mut(assignment(&context));
+            bytes += assignment.encoded_len();
+            for task in tasks.by_ref() {
+                bytes += assignment.tasks.push_mut(task).encoded_len();
+                if bytes >= DISPATCH_BYTES {
+                    break;
+                }
+            }
+        }
+    }
+    full.push(current);
+    full
+}
+
+fn assignment(Context { id, set, plan, definition, traceparent, .. }: &Context) -> v1::Assignment {
+    v1::Assignment {
+        stack_set_id: set.id(),
+        operation_id: id.to_string(),
+        driver: set.driver.to_string(),
+        kind: match plan.action {
+            Action::Create | Action::Update => TaskKind::Apply,
+            Action::Delete => TaskKind::Delete,
+        }
+        .into(),
+        template_digest: definition.template.to_string(),
+        parameters: parameters(&definition.values),
+        capabilities: encode::texts(&definition.capabilities),
+        tags: definition.tags.clone(),
+        disable_rollback: plan.settings.disable_rollback,
+        traceparent: traceparent.clone(),
+        tasks: Vec::new(),
+    }
+}
+
+fn task(Task { lease, attempt, target, stack_name, values }: Task) -> v1::Task {
+    v1::Task {
+        lease: lease.0,
+        attempt,
+        account: target.account.to_string(),
+        partition: target.region.partition().to_owned(),
+        region: target.region.to_string(),
+        stack_name,
+        parameters: parameters(&values),
+    }
+}
+
+fn parameters(values: &Values) -> Vec<v1::TaskParameter> {
+    let encoded = values.iter().map(|(name, value)| v1::TaskParameter {
+        name: name.to_owned(),
+        value: value.reveal().to_owned(),
+        secret: value.is_secret(),
+    });
+    encoded.collect()
+}
+
+fn numbers(leases: Vec<LeaseId>) -> Vec<i64> {
+    leases.into_iter().map(|lease| lease.0).collect()
+}

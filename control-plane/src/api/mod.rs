@@ -1,0 +1,5 @@
+//! The protocols by which clients and workers reach the control plane. They translate, and decide nothing.
+
+pub(crate) mod grpc;
+pub(crate) mod http;
+mod token;

@@ -1,0 +1,124 @@
+//! What never changes about a running operation, and so may be kept in memory.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Selection, SetKey, StackSet};
+use stackfleet_template::Template;
+
+use crate::catalog::Catalog;
+use crate::store::targets::{self, Chunk, Target};
+use crate::store::{Result, Transaction, operations, sets};
+
+/// Another replica may have ended an operation, and would not tell this one.
+const KEPT_UNUSED: Duration = Duration::from_secs(60);
+
+pub(crate) struct Context {
+    pub key: OperationKey,
+    pub id: OperationId,
+    pub set_key: SetKey,
+    /// Only its identity and driver can be relied on. The rest is in the plan and the definition.
+    pub set: StackSet,
+    pub plan: Plan,
+    pub definition: Definition,
+    pub template: Arc<Template>,
+    pub traceparent: String,
+}
+
+impl Context {
+    pub(super) async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
+        let operation = operations::get(tx, key).await?;
+        let plan = operations::plan(tx, key).await?;
+        let definition = sets::definition(tx, operation.set, plan.revision).await?;
+        Ok(Self {
+            key,
+            id: operation.id,
+            set_key: operation.set,
+            set: sets::get(tx, operation.set).await?.set,
+            template: catalog.get(tx, &definition.template).await?,
+            plan,
+            definition,
+            traceparent: operation.traceparent,
+        })
+    }
+}
+
+pub(super) struct Contexts {
+    pub catalog: Catalog,
+    entries: HashMap<OperationKey, Entry>,
+}
+
+struct Entry {
+    context: Arc<Context>,
+    selection: Option<Arc<Selection>>,
+    /// The last one read of each region.
+    chunks: Vec<Chunk>,
+    unused_for: Duration,
+}
+
+impl Contexts {
+    pub fn new(catalog: Catalog) -> Self {
+        Self { catalog, entries: HashMap::new() }
+    }
+
+    async fn entry(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<&mut Entry> {
+        use std::collections::hash_map::Entry::{Occupied, Vacant};
+        let entry = match self.entries.entry(key) {
+            Occupied(entry) => entry.into_mut(),
+            Vacant(place) => {
+                let context = Arc::new(Context::load(tx, &self.catalog, key).await?);
+                place.insert(Entry { context, selection: None, chunks: Vec::new(), unused_for: Duration::ZERO })
+            }
+        };
+        entry.unused_for = Duration::ZERO;
+        Ok(entry)
+    }
+
+    pub async fn get(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<Arc<Context>> {
+        Ok(self.entry(tx, key).await?.context.clone())
+    }
+
+    pub async fn selection(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<Arc<Selection>> {
+        let entry = self.entry(tx, key).await?;
+        Ok(match &entry.selection {
+            Some(selection) => selection.clone(),
+            None => entry.selection.insert(Arc::new(operations::selection(tx, key).await?)).clone(),
+        })
+    }
+
+    pub async fn targets(
+        &mut self,
+        tx: &mut Transaction,
+        key: OperationKey,
+        mut positions: Range<Position>,
+    ) -> Result<Vec<Target>> {
+        let chunks = &mut self.entry(tx, key).await?.chunks;
+        let mut found = Vec::with_capacity(positions.len());
+        while !positions.is_empty() {
+            let chunk = match chunks.iter().position(|chunk| (chunk.first..chunk.end()).contains(&positions.start)) {
+                Some(index) => &chunks[index],
+                None => {
+                    let chunk = targets::containing(tx, key, positions.start).await?;
+                    chunks.retain(|other| other.region != chunk.region);
+                    chunks.push_mut(chunk)
+                }
+            };
+            found.extend(chunk.targets_from(positions.start).take(positions.len()));
+            positions.start = chunk.end();
+        }
+        Ok(found)
+    }
+
+    pub fn forget(&mut self, key: OperationKey) {
+        self.entries.remove(&key);
+    }
+
+    pub fn age(&mut self, elapsed: Duration) {
+        self.entries.retain(|_, entry| {
+            entry.unused_for += elapsed;
+            entry.unused_for < KEPT_UNUSED
+        });
+    }
+}

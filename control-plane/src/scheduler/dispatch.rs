@@ -1,0 +1,172 @@
+//! Shares the free slots among rollouts, and leases their tasks.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, HashMap};
+
+use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Work};
+
+use super::CHUNK;
+use super::engine::Step;
+use super::fleet::Slots;
+use super::ledger::{Ending, Ledger};
+use super::protocol::{Assignment, Task};
+use crate::store::leases::{self, Lease, LeaseId};
+use crate::store::sessions::{self, SessionId};
+use crate::store::targets::Target;
+use crate::store::{Result, StoreError, Transaction, instances, rollouts};
+
+/// These bound a step, and with it how long heartbeats and requests wait for the write lock.
+const TASKS_PER_STEP: usize = 4 * CHUNK;
+const ROLLOUTS_PER_STEP: usize = 256;
+
+/// A target that may start now.
+struct Grant {
+    operation: OperationKey,
+    target: Target,
+    attempt: u32,
+    /// Absent if the operation needs no worker.
+    session: Option<SessionId>,
+}
+
+impl Step<'_> {
+    pub(super) async fn dispatch(&mut self) -> Result<()> {
+        let mut slots = self.memory.fleet.slots(TASKS_PER_STEP);
+        let offered = slots.left;
+        let mut grants = Vec::new();
+        if offered > 0 {
+            if self.memory.may_have_lost_tasks {
+                (grants, self.memory.may_have_lost_tasks) =
+                    regrant_lost(&mut self.tx, &mut self.ledger, &mut slots).await?;
+            }
+            let most = slots.left.min(ROLLOUTS_PER_STEP);
+            let wanting = rollouts::wanting_slots(&mut self.tx, &slots.drivers(), most).await?;
+            let is_page_full = wanting.len() == most;
+            self.ledger.add(wanting);
+            let shares = share(&self.ledger, &mut slots);
+            self.effects.has_more |=
+                slots.left < offered && if slots.left == 0 { offered == TASKS_PER_STEP } else { is_page_full };
+            for (operation, sessions) in shares {
+                self.grant(operation, sessions.into_iter().map(Some), &mut grants).await?;
+            }
+        }
+        let unaided =
+            self.ledger.all().filter(|running| running.driver.is_none() && running.rollout.need() == Need::FreeSlots);
+        for operation in unaided.map(|running| running.key).collect::<Vec<_>>() {
+            self.grant(operation, std::iter::repeat_n(None, CHUNK), &mut grants).await?;
+        }
+        self.lease(grants).await
+    }
+
+    /// Starts one of the operation's targets for each of `sessions`, as far as its window allows.
+    async fn grant(
+        &mut self,
+        operation: OperationKey,
+        mut sessions: impl ExactSizeIterator<Item = Option<SessionId>>,
+        grants: &mut Vec<Grant>,
+    ) -> Result<()> {
+        let now = self.ledger.now;
+        let running = self.ledger.running(operation)?;
+        running.served_at = now;
+        for positions in running.rollout.start(sessions.len() as u32) {
+            let targets = self.memory.contexts.targets(&mut self.tx, operation, positions).await?;
+            let paired = targets.into_iter().zip(sessions.by_ref());
+            grants.extend(paired.map(|(target, session)| Grant { operation, target, attempt: 1, session }));
+        }
+        Ok(())
+    }
+
+    async fn lease(&mut self, grants: Vec<Grant>) -> Result<()> {
+        let instances = instances_of(&mut self.tx, grants.iter().map(|grant| &grant.target)).await?;
+        let mut leases = Vec::with_capacity(grants.len());
+        let mut tasks = BTreeMap::<(SessionId, OperationKey), Vec<Task>>::new();
+        for (Grant { operation, target, attempt, session }, instance) in grants.into_iter().zip(instances) {
+            let context = self.memory.contexts.get(&mut self.tx, operation).await?;
+            let (overrides, values) = match context.plan.work(&instance, attempt, &context.template) {
+                Work::Run { overrides, values } => (overrides, values),
+                Work::Settle(outcome) => {
+                    self.ledger.record(&context, Ending { target, outcome, attempts: attempt - 1, worker: "" })?;
+                    self.effects.has_more = true;
+                    continue;
+                }
+            };
+            let session = session.expect("a plan that needs no workers settles every task");
+            let worker = self.memory.fleet.workers.get_mut(&session).expect("the slot was taken in this step");
+            let running = self.ledger.running(operation)?;
+            running.leases_issued += 1;
+            let id = LeaseId::new(operation, running.leases_issued);
+            worker.held.insert(id);
+            if overrides != instance.overrides {
+                self.ledger.overrides.push((instance.key, overrides));
+            }
+            let worker = worker.profile.worker.clone();
+            leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
+            let task = Task { lease: id, attempt, target, stack_name: instance.stack_name, values };
+            tasks.entry((session, operation)).or_default().push(task);
+        }
+        if leases.is_empty() {
+            return Ok(());
+        }
+        leases::insert(&mut self.tx, &leases).await?;
+
+        // Another replica may have reaped a session, or the worker may have moved there.
+        let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, _)| *session)).await?;
+        for ((session, operation), tasks) in tasks {
+            if existing.contains(&session) {
+                let context = self.memory.contexts.get(&mut self.tx, operation).await?;
+                self.dispatches.entry(session).or_default().1.push(Assignment { context, tasks });
+            } else {
+                leases::take_back(&mut self.tx, session).await?;
+                self.close(session);
+                self.effects.has_more = true;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Lost tasks go first: they hold their places in their windows. Also says whether more may be left.
+async fn regrant_lost(tx: &mut Transaction, ledger: &mut Ledger, slots: &mut Slots<'_>) -> Result<(Vec<Grant>, bool)> {
+    let lost = leases::lost(tx, &slots.drivers(), slots.left).await?;
+    let may_have_more = !lost.is_empty();
+    ledger.load(tx, lost.iter().map(|lease| lease.operation)).await?;
+    let (mut grants, mut replaced) = (Vec::new(), Vec::new());
+    for Lease { id, operation, target, attempt, .. } in lost {
+        if let Some(session) = ledger.running(operation)?.driver.and_then(|driver| slots.take(driver)) {
+            replaced.push(id);
+            grants.push(Grant { operation, target, attempt: attempt + 1, session: Some(session) });
+        }
+    }
+    leases::remove(tx, &replaced).await?;
+    Ok((grants, may_have_more))
+}
+
+/// Gives each slot to the rollout with the fewest in flight, so that a large one starves no other.
+fn share(ledger: &Ledger, slots: &mut Slots<'_>) -> BTreeMap<OperationKey, Vec<SessionId>> {
+    let mut queue: BinaryHeap<_> = (ledger.all())
+        .filter(|running| running.rollout.need() == Need::FreeSlots)
+        .filter_map(|running| {
+            let rollout = &running.rollout;
+            Some(Reverse((rollout.in_flight(), running.served_at, running.key, running.driver?, rollout.room())))
+        })
+        .collect();
+    let mut shares = BTreeMap::<_, Vec<_>>::new();
+    while let Some(Reverse((in_flight, served_at, key, driver, room))) = queue.pop() {
+        if let Some(session) = slots.take(driver) {
+            shares.entry(key).or_default().push(session);
+            queue.extend((room > 1).then_some(Reverse((in_flight + 1, served_at, key, driver, room - 1))));
+        }
+    }
+    shares
+}
+
+/// In the order of `targets`.
+pub(super) async fn instances_of(
+    tx: &mut Transaction,
+    targets: impl Iterator<Item = &Target>,
+) -> Result<Vec<Instance>> {
+    let keys: Vec<InstanceKey> = targets.map(|target| target.instance).collect();
+    let mut found: HashMap<_, _> = instances::by_keys(tx, &keys).await?.into_iter().map(|one| (one.key, one)).collect();
+    let missing =
+        |key: &InstanceKey| StoreError::Unreadable(format!("instance {} is a target but does not exist", key.0));
+    keys.iter().map(|key| found.remove(key).ok_or_else(|| missing(key))).collect()
+}

@@ -1,0 +1,277 @@
+//! One step: take what is waiting, decide, commit once, and only then say what to send.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use stackfleet_domain::{Need, Outcome, Time};
+
+use super::context::Contexts;
+use super::dispatch::instances_of;
+use super::fleet::{Fleet, Worker};
+use super::ledger::{Ending, Ledger};
+use super::liveness::Liveness;
+use super::protocol::{Assignment, Effects, FromWorker, Hello, Input, ToWorker};
+use super::{CHUNK, launch, listing};
+use crate::catalog::Catalog;
+use crate::store::leases::{self, LeaseId};
+use crate::store::sessions::{self, SessionId};
+use crate::store::{Result, Store, Transaction, operations, rollouts};
+
+/// How many operations a step starts, and for how many it does a chunk of work of its own.
+const CHORES_PER_STEP: usize = 8;
+
+pub(super) struct Engine {
+    store: Store,
+    /// How long a worker may act on one heartbeat.
+    term: Duration,
+    memory: Memory,
+}
+
+/// All that a replica knows between steps. Losing it costs only time: workers say what they hold.
+pub(super) struct Memory {
+    pub fleet: Fleet,
+    pub contexts: Contexts,
+    liveness: Liveness,
+    pub may_have_lost_tasks: bool,
+    /// Whether to look for work that no report points to. A step of reports alone saves those queries.
+    should_look_around: bool,
+}
+
+pub(super) struct Step<'a> {
+    pub tx: Transaction,
+    pub memory: &'a mut Memory,
+    pub ledger: Ledger,
+    pub effects: Effects,
+    /// Acknowledgements and new tasks, which travel together.
+    pub dispatches: BTreeMap<SessionId, (Vec<LeaseId>, Vec<Assignment>)>,
+}
+
+impl Memory {
+    fn new(catalog: Catalog) -> Self {
+        Self {
+            fleet: Fleet::default(),
+            contexts: Contexts::new(catalog),
+            liveness: Liveness::default(),
+            may_have_lost_tasks: true,
+            should_look_around: true,
+        }
+    }
+}
+
+impl Engine {
+    /// A silent worker's tasks go to others within `lease` plus its call timeout.
+    pub fn new(store: Store, catalog: Catalog, lease: Duration) -> Self {
+        // The last quarter is for noticing the silence and leasing again.
+        Self { store, term: lease * 3 / 4, memory: Memory::new(catalog) }
+    }
+
+    /// After an error it is unknown whether the step was committed. The caller must then end every
+    /// stream, so that workers say again what they hold and resend their reports.
+    pub async fn step(&mut self, inputs: Vec<Input>, now: Time) -> Result<Effects> {
+        let result = self.try_step(inputs, now).await;
+        if result.is_err() {
+            self.memory = Memory::new(self.memory.contexts.catalog.clone());
+        }
+        result
+    }
+
+    async fn try_step(&mut self, inputs: Vec<Input>, now: Time) -> Result<Effects> {
+        let mut step = Step {
+            tx: self.store.write().await?,
+            memory: &mut self.memory,
+            ledger: Ledger::new(now),
+            effects: Effects::default(),
+            dispatches: BTreeMap::new(),
+        };
+        step.take_in(inputs, self.term).await?;
+        step.do_chores().await?;
+        step.dispatch().await?;
+        step.commit().await
+    }
+}
+
+impl Step<'_> {
+    async fn take_in(&mut self, inputs: Vec<Input>, term: Duration) -> Result<()> {
+        let (mut heartbeats, mut reports, mut elapsed) = (Vec::new(), HashMap::new(), None);
+        for input in inputs {
+            let is_routine = matches!(input, Input::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Reports(_)));
+            self.memory.should_look_around |= !is_routine;
+            match input {
+                Input::Wake => {}
+                Input::Tick(time) => elapsed = Some(time),
+                Input::Worker(session, FromWorker::Hello(hello)) => self.welcome(session, hello, term).await?,
+                Input::Worker(session, message) => {
+                    let Some(worker) = self.memory.fleet.workers.get_mut(&session) else {
+                        self.effects.closed.push(session);
+                        continue;
+                    };
+                    match message {
+                        FromWorker::Heartbeat(sequence) => heartbeats.push((session, sequence)),
+                        FromWorker::Reports(outcomes) => {
+                            for (lease, outcome) in outcomes {
+                                self.dispatches.entry(session).or_default().0.push(lease);
+                                if worker.held.remove(&lease) {
+                                    reports.insert(lease, (outcome, worker.profile.name.clone()));
+                                }
+                            }
+                        }
+                        FromWorker::Drain => worker.is_draining = true,
+                        FromWorker::Disconnected | FromWorker::Hello(_) => self.disconnect(session).await?,
+                    }
+                }
+            }
+        }
+        self.record(reports).await?;
+        self.answer(heartbeats).await?;
+        if let Some(elapsed) = elapsed {
+            self.memory.contexts.age(elapsed);
+            self.reap(elapsed).await?;
+        }
+        Ok(())
+    }
+
+    /// Settles the difference between what the worker holds and what the store says that it holds.
+    async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
+        let Hello { profile, mut held, call_timeout, is_draining } = hello;
+        let earlier = sessions::remove_worker(&mut self.tx, &profile.worker).await?;
+        sessions::insert(&mut self.tx, session, &profile, term + call_timeout).await?;
+        let kept = leases::resume(&mut self.tx, &profile.worker, session, &held).await?;
+        if let Some(earlier) = earlier {
+            leases::take_back(&mut self.tx, earlier).await?;
+            self.close(earlier);
+        }
+        tracing::info!(worker = profile.name, slots = profile.slots, resumed = kept.len(), "worker connected");
+        let worker = Worker::new(profile, kept.into_iter().collect(), is_draining);
+        held.retain(|lease| !worker.held.contains(lease));
+        self.memory.fleet.workers.insert(session, worker);
+        self.effects.messages.push((session, ToWorker::Welcome { term, revoked: held }));
+        Ok(())
+    }
+
+    /// A worker that holds tasks keeps its session: it may be alive, and still changing stacks.
+    async fn disconnect(&mut self, session: SessionId) -> Result<()> {
+        if self.close(session).is_some_and(|worker| worker.held.is_empty()) {
+            sessions::remove(&mut self.tx, &[session]).await?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn close(&mut self, session: SessionId) -> Option<Worker> {
+        self.effects.closed.push(session);
+        self.memory.fleet.workers.remove(&session)
+    }
+
+    async fn record(&mut self, mut reports: HashMap<LeaseId, (Outcome, String)>) -> Result<()> {
+        let mut ended = leases::remove(&mut self.tx, &reports.keys().copied().collect::<Vec<_>>()).await?;
+        ended.sort_unstable_by_key(|lease| lease.id);
+        self.ledger.load(&mut self.tx, ended.iter().map(|lease| lease.operation)).await?;
+        for lease in ended {
+            let Some((outcome, worker)) = reports.remove(&lease.id) else { continue };
+            let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
+            self.ledger
+                .record(&context, Ending { target: lease.target, outcome, attempts: lease.attempt, worker: &worker })?;
+        }
+        Ok(())
+    }
+
+    async fn answer(&mut self, heartbeats: Vec<(SessionId, u64)>) -> Result<()> {
+        if heartbeats.is_empty() {
+            return Ok(());
+        }
+        let alive = sessions::beat(&mut self.tx, heartbeats.iter().map(|(session, _)| *session)).await?;
+        for (session, sequence) in heartbeats {
+            if alive.contains(&session) {
+                self.effects.messages.push((session, ToWorker::Heartbeat(sequence)));
+            } else {
+                self.close(session);
+            }
+        }
+        Ok(())
+    }
+
+    async fn reap(&mut self, elapsed: Duration) -> Result<()> {
+        let lost = self.memory.liveness.observe(sessions::pulses(&mut self.tx).await?, elapsed);
+        if !lost.is_empty() {
+            let workers = sessions::remove(&mut self.tx, &lost).await?;
+            let tasks = leases::mark_lost(&mut self.tx, &lost).await?.len();
+            tracing::warn!(?workers, tasks, "workers fell silent; their tasks will be leased again");
+            for session in lost {
+                self.close(session);
+            }
+        }
+        Ok(())
+    }
+
+    /// Does a chunk of what rollouts need that no worker can do.
+    async fn do_chores(&mut self) -> Result<()> {
+        if self.memory.should_look_around {
+            self.memory.may_have_lost_tasks = true;
+            self.start_queued().await?;
+            let waiting = rollouts::with_chores(&mut self.tx, CHORES_PER_STEP).await?;
+            self.effects.has_more |= waiting.len() == CHORES_PER_STEP;
+            self.ledger.add(waiting);
+        }
+        let mut waiting: Vec<_> =
+            self.ledger.all().filter(|one| one.has_chores()).map(|one| (one.served_at, one.key)).collect();
+        waiting.sort_unstable();
+        let now = self.ledger.now;
+        for (_, key) in waiting.into_iter().take(CHORES_PER_STEP) {
+            let context = self.memory.contexts.get(&mut self.tx, key).await?;
+            let running = self.ledger.running(key)?;
+            running.served_at = now;
+            match running.rollout.need() {
+                Need::ListTargets => {
+                    let selection = self.memory.contexts.selection(&mut self.tx, key).await?;
+                    listing::advance(&mut self.tx, &context, &selection, &mut running.rollout).await?;
+                }
+                Need::MarkCancelled => {
+                    let positions = running.rollout.mark_cancelled(CHUNK as u32);
+                    let targets = self.memory.contexts.targets(&mut self.tx, key, positions).await?;
+                    for (target, instance) in targets.iter().zip(instances_of(&mut self.tx, targets.iter()).await?) {
+                        self.ledger.cancel(&context, target, &instance)?;
+                    }
+                }
+                Need::FreeSlots | Need::Outcomes | Need::End => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_queued(&mut self) -> Result<()> {
+        let unblocked = operations::unblocked(&mut self.tx, CHORES_PER_STEP).await?;
+        self.effects.has_more |= !unblocked.is_empty();
+        for key in unblocked {
+            let catalog = &self.memory.contexts.catalog;
+            self.effects.has_ended_operations |=
+                launch::reconsider(&mut self.tx, catalog, key, self.ledger.now).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(self) -> Result<Effects> {
+        let Self { mut tx, memory, ledger, mut effects, dispatches } = self;
+        let now = ledger.now;
+        let (ended, running): (Vec<_>, Vec<_>) =
+            ledger.write(&mut tx).await?.into_iter().partition(|one| one.rollout.need() == Need::End);
+        rollouts::update(&mut tx, &running).await?;
+        for one in &ended {
+            operations::end(&mut tx, one.key, one.rollout.ending(), Some(&one.rollout), now).await?;
+            memory.contexts.forget(one.key);
+        }
+        effects.has_ended_operations |= !ended.is_empty();
+        effects.has_more |= !ended.is_empty() || running.iter().any(|one| one.has_chores());
+        memory.should_look_around = effects.has_more;
+
+        for (session, (acknowledged, assignments)) in dispatches {
+            effects.messages.push((session, ToWorker::Dispatch { acknowledged, assignments }));
+        }
+        let drained = memory.fleet.workers.extract_if(.., |_, worker| worker.is_draining && worker.held.is_empty());
+        for (session, _) in drained.collect::<Vec<_>>() {
+            sessions::remove(&mut tx, &[session]).await?;
+            effects.messages.push((session, ToWorker::Drained));
+            effects.closed.push(session);
+        }
+        tx.commit().await?;
+        Ok(effects)
+    }
+}

@@ -1,0 +1,131 @@
+//! The rollouts that a step works on, and what it will write about their instances.
+
+use std::collections::BTreeMap;
+
+use stackfleet_domain::{Instance, InstanceChange, InstanceKey, OperationKey, Outcome, Outputs, Rollout, Time, Values};
+
+use super::context::Context;
+use crate::store::instances::{self, InstanceUpdate};
+use crate::store::results::{self, TargetResult};
+use crate::store::rollouts::{self, Running};
+use crate::store::targets::Target;
+use crate::store::{Result, StoreError, Transaction};
+
+pub(super) struct Ledger {
+    pub now: Time,
+    /// Each with a copy of how it was loaded.
+    rollouts: BTreeMap<OperationKey, (Running, Running)>,
+    results: Vec<(OperationKey, TargetResult)>,
+    updates: Vec<InstanceUpdate>,
+    removed: Vec<InstanceKey>,
+    pub overrides: Vec<(InstanceKey, Values)>,
+}
+
+/// How one target ended, and who says so.
+pub(super) struct Ending<'a> {
+    pub target: Target,
+    pub outcome: Outcome,
+    pub attempts: u32,
+    pub worker: &'a str,
+}
+
+impl Ledger {
+    pub fn new(now: Time) -> Self {
+        Self {
+            now,
+            rollouts: BTreeMap::new(),
+            results: Vec::new(),
+            updates: Vec::new(),
+            removed: Vec::new(),
+            overrides: Vec::new(),
+        }
+    }
+
+    /// Keeps those that are here already, which may have changed since they were stored.
+    pub fn add(&mut self, loaded: Vec<Running>) {
+        for running in loaded {
+            self.rollouts.entry(running.key).or_insert_with(|| (running.clone(), running));
+        }
+    }
+
+    pub async fn load(&mut self, tx: &mut Transaction, keys: impl Iterator<Item = OperationKey>) -> Result<()> {
+        let mut missing: Vec<_> = keys.filter(|key| !self.rollouts.contains_key(key)).collect();
+        missing.sort_unstable();
+        missing.dedup();
+        self.add(rollouts::by_keys(tx, &missing).await?);
+        Ok(())
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &Running> {
+        self.rollouts.values().map(|(running, _)| running)
+    }
+
+    pub fn running(&mut self, key: OperationKey) -> Result<&mut Running> {
+        let missing = || StoreError::Unreadable(format!("operation {} has a lease but is not running", key.0));
+        self.rollouts.get_mut(&key).map(|(running, _)| running).ok_or_else(missing)
+    }
+
+    pub fn rollout(&mut self, key: OperationKey) -> Result<&mut Rollout> {
+        Ok(&mut self.running(key)?.rollout)
+    }
+
+    pub fn record(&mut self, context: &Context, ending: Ending<'_>) -> Result<()> {
+        let Ending { target: Target { position, instance, account, region }, outcome, attempts, worker } = ending;
+        let result = TargetResult {
+            position,
+            account,
+            region,
+            status: outcome.status(),
+            reason: outcome.reason.clone(),
+            sequence: self.rollout(context.key)?.record(position, &outcome.verdict),
+            attempts,
+            worker: worker.to_owned(),
+            ended_at: Some(self.now),
+        };
+        self.results.push((context.key, result));
+        let change = InstanceChange::after(context.plan.action, context.plan.revision, outcome.verdict);
+        self.change(context.key, instance, change, (outcome.reason, outcome.stack_id, outcome.outputs));
+        Ok(())
+    }
+
+    pub fn cancel(&mut self, context: &Context, target: &Target, instance: &Instance) -> Result<()> {
+        let (status, reason) = self.rollout(context.key)?.status_without_outcome(target.position);
+        let change = InstanceChange::without_outcome(context.plan.action, status, instance.state.status);
+        self.change(context.key, instance.key, change, (reason.to_owned(), None, Outputs::new()));
+        Ok(())
+    }
+
+    fn change(
+        &mut self,
+        operation: OperationKey,
+        key: InstanceKey,
+        change: InstanceChange,
+        (reason, stack_id, outputs): (String, Option<String>, Outputs),
+    ) {
+        match change {
+            InstanceChange::Remove => self.removed.push(key),
+            InstanceChange::Update { status, detail, deployed_revision } => {
+                self.updates.push(InstanceUpdate {
+                    key,
+                    operation,
+                    status,
+                    detail,
+                    reason,
+                    stack_id,
+                    deployed_revision,
+                    outputs,
+                });
+            }
+        }
+    }
+
+    /// Writes all but the rollouts, and returns those of them that have changed or have chores.
+    pub async fn write(self, tx: &mut Transaction) -> Result<Vec<Running>> {
+        results::insert(tx, &self.results).await?;
+        instances::set_overrides(tx, &self.overrides).await?;
+        instances::update(tx, &self.updates).await?;
+        instances::delete(tx, &self.removed).await?;
+        let touched = self.rollouts.into_values().filter(|(running, loaded)| running != loaded || running.has_chores());
+        Ok(touched.map(|(running, _)| running).collect())
+    }
+}

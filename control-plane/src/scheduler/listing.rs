@@ -1,0 +1,85 @@
+//! Works out an operation's targets, a chunk at a time, and makes the instances that are new.
+
+use std::collections::BTreeMap;
+
+use stackfleet_domain::{AccountId, Choice, Instance, InstanceFilter, Region, Rollout, Selection, SetKey, Values};
+
+use super::CHUNK;
+use super::context::Context;
+use crate::store::instances::{self, NewInstance};
+use crate::store::targets::{self, Chunk};
+use crate::store::{Result, Transaction};
+
+/// How many accounts one transaction looks at for one operation, so that it holds up no other.
+const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
+/// A region with few accounts still costs a few statements, which count as this many.
+const LEAST_COST: usize = 50;
+
+/// Accounts of one region that a selection must decide on, each with its instance if it has one.
+pub(crate) struct Candidates {
+    pub accounts: Vec<(AccountId, Option<Instance>)>,
+    /// Absent if these are the region's last.
+    pub resume_after: Option<AccountId>,
+}
+
+/// `set` is absent for a set that is not stored yet.
+pub(crate) async fn candidates(
+    tx: &mut Transaction,
+    set: Option<SetKey>,
+    selection: &Selection,
+    (region, after): (&Region, Option<&AccountId>),
+) -> Result<Candidates> {
+    let named = selection.candidates(region, after, CHUNK);
+    let existing = match (set, &named) {
+        (None, _) => Vec::new(),
+        (Some(set), Some(accounts)) => instances::by_accounts(tx, set, region, accounts).await?,
+        (Some(set), None) => instances::page(tx, set, region, &InstanceFilter::default(), after, CHUNK).await?,
+    };
+    let mut accounts: BTreeMap<_, _> = named.into_iter().flatten().map(|account| (account.clone(), None)).collect();
+    accounts.extend(existing.into_iter().map(|instance| (instance.account.clone(), Some(instance))));
+    let resume_after = accounts.keys().next_back().filter(|_| accounts.len() == CHUNK).cloned();
+    Ok(Candidates { accounts: accounts.into_iter().collect(), resume_after })
+}
+
+/// Lists the next few chunks.
+pub(super) async fn advance(
+    tx: &mut Transaction,
+    context: &Context,
+    selection: &Selection,
+    rollout: &mut Rollout,
+) -> Result<()> {
+    let mut cost = 0;
+    while let Some((region, after)) = rollout.listing().filter(|_| cost < ACCOUNTS_PER_TURN) {
+        let Candidates { accounts, resume_after } =
+            candidates(tx, Some(context.set_key), selection, (region, after)).await?;
+        cost += accounts.len().max(LEAST_COST);
+        let region = region.clone();
+
+        let (mut members, mut moved, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        for (account, instance) in accounts {
+            match (selection.choose(&account, &region, instance.as_ref()), instance) {
+                (Ok(Choice::Include), Some(instance)) => members.push((account, instance.key)),
+                (Ok(Choice::Move(placement)), Some(instance)) => {
+                    members.push((account, instance.key));
+                    moved.push((instance.key, placement));
+                }
+                (Ok(Choice::Create(placement)), _) => {
+                    let stack_name = context.set.new_stack_name(context.key, &account, &region);
+                    new.push(NewInstance { account, stack_name, placement });
+                }
+                (Ok(_), _) => {}
+                (Err(refusal), _) => {
+                    rollout.refuse(&refusal);
+                    return Ok(());
+                }
+            }
+        }
+        instances::set_placements(tx, &moved).await?;
+        let overrides = context.plan.overrides_after(&Values::default(), &context.template);
+        members.extend(instances::insert(tx, context.set_key, &region, &overrides, &new).await?);
+        members.sort_unstable();
+        let first = rollout.add_targets(members.len() as u32, resume_after);
+        targets::insert(tx, context.key, &Chunk { first, region, members }).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,23 @@
+//! Moves operations forward: records outcomes, works out the windows and leases tasks to workers.
+//!
+//! [`engine`] does that one transaction at a time, and knows no channel or clock. [`runner`] feeds it.
+
+mod context;
+mod dispatch;
+mod engine;
+mod fleet;
+pub(crate) mod launch;
+mod ledger;
+pub(crate) mod listing;
+mod liveness;
+mod protocol;
+mod runner;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use context::Context;
+pub(crate) use protocol::{Assignment, FromWorker, Hello, Task, ToWorker};
+pub(crate) use runner::Scheduler;
+
+/// The most instances that one statement, and one stored chunk of targets, deals with.
+pub(crate) const CHUNK: usize = 1_000;

@@ -1,0 +1,66 @@
+//! What goes into a step, and what comes out of it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use stackfleet_domain::{Outcome, Values};
+
+use super::context::Context;
+use crate::store::leases::LeaseId;
+use crate::store::sessions::{Profile, SessionId};
+use crate::store::targets::Target;
+
+pub(super) enum Input {
+    Worker(SessionId, FromWorker),
+    /// A request has changed something in the store.
+    Wake,
+    /// This much time has passed since the last tick, in touch with the database.
+    Tick(Duration),
+}
+
+pub(crate) enum FromWorker {
+    Hello(Hello),
+    Heartbeat(u64),
+    Reports(Vec<(LeaseId, Outcome)>),
+    Drain,
+    Disconnected,
+}
+
+pub(crate) struct Hello {
+    pub profile: Profile,
+    pub held: Vec<LeaseId>,
+    pub call_timeout: Duration,
+    pub is_draining: bool,
+}
+
+pub(crate) enum ToWorker {
+    Welcome { term: Duration, revoked: Vec<LeaseId> },
+    Heartbeat(u64),
+    Dispatch { acknowledged: Vec<LeaseId>, assignments: Vec<Assignment> },
+    Drained,
+}
+
+pub(crate) struct Assignment {
+    pub context: Arc<Context>,
+    pub tasks: Vec<Task>,
+}
+
+pub(crate) struct Task {
+    pub lease: LeaseId,
+    pub attempt: u32,
+    pub target: Target,
+    pub stack_name: String,
+    /// To lay over the set's.
+    pub values: Values,
+}
+
+/// What a step has committed to. Nothing of it may be sent before the commit.
+#[derive(Default)]
+pub(super) struct Effects {
+    pub messages: Vec<(SessionId, ToWorker)>,
+    /// Streams to end, after the messages.
+    pub closed: Vec<SessionId>,
+    pub has_ended_operations: bool,
+    /// The step left work for the next, which should not wait for an input.
+    pub has_more: bool,
+}

@@ -1,0 +1,142 @@
+//! The task that runs the engine, and the handle by which the rest of the server reaches it.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::engine::Engine;
+use super::protocol::{Effects, FromWorker, Hello, Input, ToWorker};
+use crate::catalog::Catalog;
+use crate::clock;
+use crate::store::Store;
+use crate::store::sessions::SessionId;
+
+/// How often an idle replica looks for lost workers, and for work that another replica left.
+const TICK: Duration = Duration::from_millis(250);
+/// A replica that was frozen must not count that time against workers whose heartbeats it holds.
+const LONGEST_TICK: Duration = Duration::from_secs(1);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+const INBOX: usize = 1_024;
+/// A worker that falls this many messages behind is cut off, so that it never blocks a step.
+const OUTBOX: usize = 4_096;
+
+#[derive(Clone)]
+pub(crate) struct Scheduler {
+    inbox: mpsc::Sender<(Input, Option<mpsc::Sender<ToWorker>>)>,
+    endings: watch::Sender<()>,
+}
+
+struct Runner {
+    engine: Engine,
+    inbox: mpsc::Receiver<(Input, Option<mpsc::Sender<ToWorker>>)>,
+    outboxes: HashMap<SessionId, mpsc::Sender<ToWorker>>,
+    endings: watch::Sender<()>,
+}
+
+impl Scheduler {
+    /// Nothing happens until the returned future runs. It ends every stream when `stop` is cancelled.
+    pub fn new(
+        store: Store,
+        catalog: Catalog,
+        lease: Duration,
+        stop: CancellationToken,
+    ) -> (Self, impl Future<Output = ()>) {
+        let (sender, inbox) = mpsc::channel(INBOX);
+        let endings = watch::Sender::new(());
+        let runner = Runner {
+            engine: Engine::new(store, catalog, lease),
+            inbox,
+            outboxes: HashMap::new(),
+            endings: endings.clone(),
+        };
+        (Self { inbox: sender, endings }, runner.run(stop))
+    }
+
+    /// The messages end when the session does.
+    pub async fn connect(&self, hello: Hello) -> (SessionId, mpsc::Receiver<ToWorker>) {
+        // Random, so that replicas need not agree on it. A version 4 UUID's low 62 bits all are.
+        let session = SessionId((uuid::Uuid::new_v4().as_u64_pair().1 & (u64::MAX >> 2)).cast_signed());
+        let (outbox, messages) = mpsc::channel(OUTBOX);
+        let _ = self.inbox.send((Input::Worker(session, FromWorker::Hello(hello)), Some(outbox))).await;
+        (session, messages)
+    }
+
+    /// Waits while the scheduler is behind, which slows the worker's stream down.
+    pub async fn send(&self, session: SessionId, message: FromWorker) {
+        // If the scheduler has stopped, so has the session, and the worker will send this again.
+        let _ = self.inbox.send((Input::Worker(session, message), None)).await;
+    }
+
+    /// Only a hint: the next tick would find the work too.
+    pub fn wake(&self) {
+        let _ = self.inbox.try_send((Input::Wake, None));
+    }
+
+    /// Changes whenever this replica ends an operation.
+    pub fn endings(&self) -> watch::Receiver<()> {
+        self.endings.subscribe()
+    }
+}
+
+impl Runner {
+    async fn run(mut self, stop: CancellationToken) {
+        let mut last_tick = Instant::now();
+        let mut has_more = true;
+        while !stop.is_cancelled() {
+            let mut received = Vec::new();
+            if !has_more || !self.inbox.is_empty() {
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => break,
+                    _ = self.inbox.recv_many(&mut received, INBOX) => {}
+                    () = tokio::time::sleep_until(last_tick + TICK) => {}
+                }
+            }
+            let mut inputs: Vec<_> = received.into_iter().map(|(input, outbox)| self.register(input, outbox)).collect();
+            let tick = Some(last_tick.elapsed().min(LONGEST_TICK)).filter(|elapsed| *elapsed >= TICK);
+            inputs.extend(tick.map(Input::Tick));
+
+            let Some(result) = stop.run_until_cancelled(self.engine.step(inputs, clock::now())).await else { break };
+            has_more = match result {
+                Ok(effects) => self.deliver(effects).await,
+                Err(error) => {
+                    tracing::error!(%error, "a scheduler step failed; workers will reconnect");
+                    self.outboxes.clear();
+                    stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
+                    true
+                }
+            };
+            if tick.is_some() {
+                last_tick = Instant::now();
+            }
+        }
+    }
+
+    fn register(&mut self, input: Input, outbox: Option<mpsc::Sender<ToWorker>>) -> Input {
+        if let (Input::Worker(session, _), Some(outbox)) = (&input, outbox) {
+            self.outboxes.insert(*session, outbox);
+        }
+        input
+    }
+
+    /// Returns whether the engine has more to do.
+    async fn deliver(&mut self, effects: Effects) -> bool {
+        for (session, message) in effects.messages {
+            if self.outboxes.get(&session).is_some_and(|outbox| outbox.try_send(message).is_err()) {
+                self.outboxes.remove(&session);
+            }
+        }
+        for session in &effects.closed {
+            self.outboxes.remove(session);
+        }
+        if effects.has_ended_operations {
+            self.endings.send_replace(());
+        }
+        // Lets the streams send, before a step that has more to do takes the thread again.
+        tokio::task::yield_now().await;
+        effects.has_more
+    }
+}

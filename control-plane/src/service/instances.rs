@@ -1,0 +1,144 @@
+//! Reads instances: what is stored, with what follows from the set and its running operations.
+
+use serde::{Deserialize, Serialize};
+use stackfleet_domain::{
+    AccountId, Instance, InstanceFilter, OperationId, Outputs, Refusal, Region, ValueSource, effective_values,
+};
+
+use super::{Page, Parameters, SCANNED_PER_PAGE, Service, SetRef};
+use crate::error::Result;
+use crate::scheduler::CHUNK;
+use crate::store::operations::{self, Operation};
+use crate::store::sets::{self, StoredSet};
+use crate::store::{self, Transaction, instances, rollouts, targets};
+
+pub(crate) struct InstanceView {
+    pub instance: Instance,
+    pub last_operation: Option<OperationId>,
+    /// This and the outputs are empty in lists.
+    pub parameters: Parameters,
+    pub outputs: Outputs,
+}
+
+/// The last instance that was looked at.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct InstanceCursor(Region, AccountId);
+
+impl InstanceCursor {
+    fn at(instance: &Instance) -> Self {
+        Self(instance.region.clone(), instance.account.clone())
+    }
+}
+
+impl Service {
+    pub async fn describe_instance(&self, set: &SetRef, account: AccountId, region: Region) -> Result<InstanceView> {
+        let mut tx = self.store.read().await?;
+        let stored = set.get(&mut tx).await?;
+        let mut found = instances::by_accounts(&mut tx, stored.key, &region, &[&account]).await?;
+        let running = running(&mut tx, &stored).await?;
+        derive(&mut tx, &stored, &running, &mut found).await?;
+        let mut view = views(&mut tx, found).await?.pop().ok_or(Refusal::InstanceNotFound { account, region })?;
+
+        let definition = &stored.set.definition;
+        let layers = [
+            (ValueSource::Set, &definition.values),
+            (ValueSource::Rule, &view.instance.placement.values),
+            (ValueSource::Override, &view.instance.overrides),
+        ];
+        view.parameters = effective_values(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
+        view.outputs = instances::outputs(&mut tx, view.instance.key).await?;
+        Ok(view)
+    }
+
+    /// `last_operation` takes the place of the filter's.
+    pub async fn list_instances(
+        &self,
+        set: &SetRef,
+        (mut filter, last_operation): (InstanceFilter, Option<OperationId>),
+        cursor: Option<InstanceCursor>,
+        size: usize,
+    ) -> Result<Page<InstanceView, InstanceCursor>> {
+        let mut tx = self.store.read().await?;
+        let stored = set.get(&mut tx).await?;
+        if let Some(id) = last_operation {
+            filter.last_operation =
+                Some(operations::find(&mut tx, stored.key, &id).await?.ok_or(Refusal::OperationNotFound(id))?.key);
+        }
+        let Page { items, next } = scan(&mut tx, &stored, &filter, cursor, size).await?;
+        Ok(Page { items: views(&mut tx, items).await?, next })
+    }
+}
+
+async fn scan(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    filter: &InstanceFilter,
+    cursor: Option<InstanceCursor>,
+    size: usize,
+) -> store::Result<Page<Instance, InstanceCursor>> {
+    let running = running(tx, stored).await?;
+    let on_stored = filter.on_stored_state();
+    // If the query can apply the whole filter, nearly every row that it gives is wanted.
+    let batch = if on_stored == *filter { size + 1 } else { CHUNK };
+    let (mut items, mut scanned) = (Vec::new(), 0);
+    for region in sets::population(tx, stored.key).await?.into_keys() {
+        if cursor.as_ref().is_some_and(|cursor| region < cursor.0)
+            || filter.region.as_ref().is_some_and(|only| region != *only)
+        {
+            continue;
+        }
+        let mut after = cursor.as_ref().filter(|cursor| cursor.0 == region).map(|cursor| cursor.1.clone());
+        loop {
+            let mut found = instances::page(tx, stored.key, &region, &on_stored, after.as_ref(), batch).await?;
+            let resume = found.last().filter(|_| found.len() == batch).map(InstanceCursor::at);
+            scanned += found.len();
+            derive(tx, stored, &running, &mut found).await?;
+            items.extend(found.into_iter().filter(|instance| filter.admits(instance)));
+            match resume {
+                _ if items.len() > size => return Ok(Page::of(items, size, InstanceCursor::at)),
+                Some(_) if scanned >= SCANNED_PER_PAGE => return Ok(Page { items, next: resume }),
+                Some(InstanceCursor(_, account)) => after = Some(account),
+                None => break,
+            }
+        }
+    }
+    Ok(Page { items, next: None })
+}
+
+async fn running(tx: &mut Transaction, stored: &StoredSet) -> store::Result<Vec<Operation>> {
+    let keys = rollouts::of_set(tx, stored.key).await?;
+    operations::by_keys(tx, keys).await
+}
+
+/// `instances` are of one region, in order of account.
+async fn derive(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    running: &[Operation],
+    instances: &mut [Instance],
+) -> store::Result<()> {
+    instances.iter_mut().for_each(|instance| instance.derive_status(&stored.set.current_revisions));
+    for Operation { key, action, rollout, .. } in running {
+        let (Some(rollout), Some(first), Some(last)) = (rollout, instances.first(), instances.last()) else { continue };
+        let chunks = targets::spanning(tx, *key, &first.region, (&first.account, &last.account)).await?;
+        for instance in instances.iter_mut().filter(|instance| instance.state.last_operation != Some(*key)) {
+            if let Some(position) = chunks.iter().find_map(|chunk| chunk.position_of(&instance.account)) {
+                instance.state.await_turn(*key, *action, rollout.status_without_outcome(position));
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn views(tx: &mut Transaction, instances: Vec<Instance>) -> store::Result<Vec<InstanceView>> {
+    let keys: std::collections::BTreeSet<_> =
+        instances.iter().filter_map(|instance| instance.state.last_operation).collect();
+    let ids = operations::public_ids(tx, keys).await?;
+    let view = |instance: Instance| InstanceView {
+        last_operation: instance.state.last_operation.and_then(|key| ids.get(&key).cloned()),
+        parameters: Vec::new(),
+        outputs: Outputs::new(),
+        instance,
+    };
+    Ok(instances.into_iter().map(view).collect())
+}

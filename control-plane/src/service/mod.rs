@@ -1,0 +1,90 @@
+//! What clients can ask of the control plane, whichever protocol they ask in.
+
+mod instances;
+mod operations;
+mod sets;
+mod submit;
+mod watch;
+
+use stackfleet_domain::{Driver, Refusal, Scope, SetName, SetStatus, Value, ValueSource};
+use tokio_util::sync::CancellationToken;
+use uuid::Uuid;
+
+pub(crate) use instances::InstanceView;
+pub(crate) use operations::OperationView;
+pub(crate) use sets::{NewSet, SetView};
+pub(crate) use submit::{Submission, Submitted};
+pub(crate) use watch::Progress;
+
+use crate::catalog::Catalog;
+use crate::error::{Result, joined};
+use crate::scheduler::Scheduler;
+use crate::store::sets::StoredSet;
+use crate::store::{self, Store, Transaction};
+
+/// How many rows a filtered list looks at before it returns a short page.
+const SCANNED_PER_PAGE: usize = 20_000;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub store: Store,
+    pub catalog: Catalog,
+    pub scheduler: Scheduler,
+    pub default_driver: Driver,
+    pub stop: CancellationToken,
+}
+
+/// A set as a request names it.
+#[derive(Debug, Clone)]
+pub(crate) struct SetRef {
+    pub scope: Scope,
+    pub name: SetName,
+    /// With it, a deleted set is found too.
+    pub uuid: Option<Uuid>,
+}
+
+pub(crate) struct Page<Item, Cursor> {
+    pub items: Vec<Item>,
+    pub next: Option<Cursor>,
+}
+
+/// Each parameter's value in force, in the template's order.
+pub(crate) type Parameters = Vec<(String, Value, ValueSource)>;
+
+impl SetRef {
+    async fn find(&self, tx: &mut Transaction) -> store::Result<Option<StoredSet>> {
+        store::sets::find(tx, &self.scope, &self.name, self.uuid).await
+    }
+
+    async fn find_active(&self, tx: &mut Transaction) -> store::Result<Option<StoredSet>> {
+        Ok(self.find(tx).await?.filter(|stored| stored.status == SetStatus::Active))
+    }
+
+    async fn get(&self, tx: &mut Transaction) -> Result<StoredSet> {
+        Ok(self.find(tx).await?.ok_or_else(|| self.not_found())?)
+    }
+
+    fn not_found(&self) -> Refusal {
+        Refusal::SetNotFound(self.uuid.map_or_else(|| self.name.to_string(), |uuid| format!("{}:{uuid}", self.name)))
+    }
+}
+
+impl<Item, Cursor> Page<Item, Cursor> {
+    /// `items` were fetched with a limit of `size + 1`, to learn whether there is a next page.
+    fn of(mut items: Vec<Item>, size: usize, cursor: impl FnOnce(&Item) -> Cursor) -> Self {
+        let has_more = items.len() > size;
+        items.truncate(size);
+        Self { next: items.last().filter(|_| has_more).map(cursor), items }
+    }
+}
+
+impl Service {
+    /// Runs a write to its end even if the caller hangs up, so that the one writing connection is
+    /// never abandoned in the middle of a statement.
+    async fn uninterrupted<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        write: impl FnOnce(Self) -> F,
+    ) -> Result<T> {
+        joined(tokio::spawn(write(self.clone()))).await?
+    }
+}

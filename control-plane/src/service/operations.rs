@@ -1,0 +1,158 @@
+//! Requests about operations that exist.
+
+use std::collections::{BTreeSet, HashMap};
+
+use stackfleet_domain::{
+    Driver, Halt, Need, OperationId, OperationKey, OperationStatus, Position, Refusal, ResultStatus, SetName,
+};
+
+use super::{Page, SCANNED_PER_PAGE, Service, SetRef};
+use crate::clock;
+use crate::error::Result;
+use crate::store::operations::{self, Operation};
+use crate::store::results::{self, TargetResult};
+use crate::store::sets::StoredSet;
+use crate::store::targets::{self, Target};
+use crate::store::{self, Transaction, rollouts, sessions};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct OperationView {
+    pub set: SetName,
+    pub operation: Operation,
+    pub waiting_for: Option<Wait>,
+}
+
+/// Why an operation is not moving, when the cause is outside it.
+#[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
+pub(crate) enum Wait {
+    #[strum(to_string = "queued behind operation {0}")]
+    Turn(OperationId),
+    #[strum(to_string = "no worker serves the {0} driver")]
+    Worker(Driver),
+}
+
+pub(super) async fn view(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    operation: Operation,
+) -> store::Result<OperationView> {
+    let mut waiting_for = operation.blocked_by.clone().map(Wait::Turn);
+    let has_tasks =
+        operation.rollout.as_ref().is_some_and(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes));
+    if has_tasks && let Some(driver) = rollouts::driver(tx, operation.key).await? {
+        let served: BTreeSet<_> = sessions::served_drivers(tx).await?;
+        waiting_for = (!served.contains(&driver)).then_some(Wait::Worker(driver));
+    }
+    Ok(OperationView { set: stored.set.name.clone(), operation, waiting_for })
+}
+
+/// Without an id, the set's latest.
+pub(super) async fn find(
+    tx: &mut Transaction,
+    set: &SetRef,
+    id: Option<&OperationId>,
+) -> Result<(StoredSet, Operation)> {
+    let stored = set.get(tx).await?;
+    let operation = match id {
+        Some(id) => {
+            operations::find(tx, stored.key, id).await?.ok_or_else(|| Refusal::OperationNotFound(id.clone()))?
+        }
+        None => operations::page(tx, stored.key, None, 1).await?.pop().ok_or(Refusal::NoOperations)?,
+    };
+    Ok((stored, operation))
+}
+
+impl Service {
+    pub async fn describe_operation(&self, set: &SetRef, id: Option<&OperationId>) -> Result<OperationView> {
+        let mut tx = self.store.read().await?;
+        let (stored, operation) = find(&mut tx, set, id).await?;
+        Ok(view(&mut tx, &stored, operation).await?)
+    }
+
+    pub async fn list_operations(
+        &self,
+        set: &SetRef,
+        before: Option<OperationKey>,
+        size: usize,
+    ) -> Result<Page<OperationView, OperationKey>> {
+        let mut tx = self.store.read().await?;
+        let stored = set.get(&mut tx).await?;
+        let mut views = Vec::new();
+        for operation in operations::page(&mut tx, stored.key, before, size + 1).await? {
+            views.push(view(&mut tx, &stored, operation).await?);
+        }
+        Ok(Page::of(views, size, |view| view.operation.key))
+    }
+
+    pub async fn stop_operation(&self, set: SetRef, id: Option<OperationId>) -> Result<OperationView> {
+        self.uninterrupted(async move |service| {
+            let mut tx = service.store.write().await?;
+            let (stored, Operation { key, id, status, .. }) = find(&mut tx, &set, id.as_ref()).await?;
+            if status.on_stop(&id)? == OperationStatus::Stopped {
+                let ending = (OperationStatus::Stopped, "cancelled before it started".to_owned());
+                operations::end(&mut tx, key, ending, None, clock::now()).await?;
+            } else {
+                let mut running = rollouts::by_keys(&mut tx, &[key]).await?;
+                running.iter_mut().for_each(|running| running.rollout.halt(Halt::Stopped));
+                rollouts::update(&mut tx, &running).await?;
+                operations::mark_stopping(&mut tx, key).await?;
+            }
+            let operation = operations::get(&mut tx, key).await?;
+            let view = view(&mut tx, &stored, operation).await?;
+            tx.commit().await?;
+            service.scheduler.wake();
+            Ok(view)
+        })
+        .await
+    }
+
+    /// The cursor is the next position to look at.
+    pub async fn list_results(
+        &self,
+        set: &SetRef,
+        id: Option<&OperationId>,
+        status: Option<ResultStatus>,
+        from: Position,
+        size: usize,
+    ) -> Result<Page<TargetResult, Position>> {
+        let mut tx = self.store.read().await?;
+        let (_, Operation { key, rollout, .. }) = find(&mut tx, set, id).await?;
+        let Some(rollout) = rollout else { return Ok(Page { items: Vec::new(), next: None }) };
+        let total = rollout.counts(rollout.lanes()).total;
+        let after = |result: &TargetResult| result.position + 1;
+        if status.is_some_and(ResultStatus::is_outcome) {
+            return Ok(Page::of(results::by_position(&mut tx, key, from..total, status, size + 1).await?, size, after));
+        }
+
+        let mut items = Vec::new();
+        let mut position = from;
+        while position < total && items.len() <= size {
+            if (position - from) as usize >= SCANNED_PER_PAGE {
+                return Ok(Page { items, next: Some(position) });
+            }
+            let chunk = targets::containing(&mut tx, key, position).await?;
+            let recorded = results::by_position(&mut tx, key, position..chunk.end(), None, usize::MAX).await?;
+            let mut recorded: HashMap<_, _> = recorded.into_iter().map(|result| (result.position, result)).collect();
+            let results = chunk.targets_from(position).map(|Target { position, account, region, .. }| {
+                recorded.remove(&position).unwrap_or_else(|| {
+                    let (status, reason) = rollout.status_without_outcome(position);
+                    let (reason, worker) = (reason.to_owned(), String::new());
+                    TargetResult {
+                        position,
+                        account,
+                        region,
+                        status,
+                        reason,
+                        sequence: 0,
+                        attempts: 0,
+                        worker,
+                        ended_at: None,
+                    }
+                })
+            });
+            items.extend(results.filter(|result| status.is_none_or(|status| status == result.status)));
+            position = chunk.end();
+        }
+        Ok(Page::of(items, size, after))
+    }
+}

@@ -1,0 +1,95 @@
+//! Follows an operation by reading the store, so that any replica can serve and resume a watch.
+
+use std::time::Duration;
+
+use futures::Stream;
+use serde::{Deserialize, Serialize};
+use stackfleet_domain::{OperationId, OperationKey, Refusal, ResultStatus};
+use tokio::sync::watch;
+
+use super::operations::{find, view};
+use super::{OperationView, Service, SetRef};
+use crate::error::{Error, Result};
+use crate::store::operations;
+use crate::store::results::{self, TargetResult};
+use crate::store::sets::StoredSet;
+
+/// A watch looks this often while things change, and ever less often while they do not.
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+const RESULTS_PER_MESSAGE: usize = 500;
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct WatchCursor(OperationKey, u32);
+
+pub(crate) struct Progress {
+    pub operation: OperationView,
+    pub results: Vec<TargetResult>,
+    pub cursor: WatchCursor,
+}
+
+struct Watch {
+    service: Service,
+    set: StoredSet,
+    cursor: WatchCursor,
+    only: Option<ResultStatus>,
+    endings: watch::Receiver<()>,
+    /// Absent while there is known to be more to send.
+    sent: Option<OperationView>,
+}
+
+impl Service {
+    pub async fn watch(
+        &self,
+        set: &SetRef,
+        id: Option<&OperationId>,
+        cursor: Option<WatchCursor>,
+        only: Option<ResultStatus>,
+    ) -> Result<impl Stream<Item = Result<Progress>> + use<>> {
+        let (set, operation) = find(&mut self.store.read().await?, set, id).await?;
+        let cursor = cursor.unwrap_or(WatchCursor(operation.key, 0));
+        if cursor.0 != operation.key {
+            Err(Refusal::invalid("resume_token", "it belongs to another operation"))?;
+        }
+        let watch = Watch { service: self.clone(), set, cursor, only, endings: self.scheduler.endings(), sent: None };
+        Ok(futures::stream::try_unfold(watch, |mut watch| async {
+            Ok(watch.next().await?.map(|progress| (progress, watch)))
+        }))
+    }
+}
+
+impl Watch {
+    async fn next(&mut self) -> Result<Option<Progress>> {
+        let mut pause = SHORTEST_PAUSE;
+        loop {
+            match &self.sent {
+                Some(sent) if sent.operation.status.has_ended() => return Ok(None),
+                Some(_) => tokio::select! {
+                    () = self.service.stop.cancelled() => return Err(Error::ShuttingDown),
+                    () = tokio::time::sleep(pause) => pause = (pause * 2).min(LONGEST_PAUSE),
+                    _ = self.endings.changed() => {}
+                },
+                None => {}
+            }
+            if let Some(progress) = self.look().await? {
+                return Ok(Some(progress));
+            }
+        }
+    }
+
+    async fn look(&mut self) -> Result<Option<Progress>> {
+        let WatchCursor(key, sequence) = self.cursor;
+        let mut tx = self.service.store.read().await?;
+        let operation = operations::get(&mut tx, key).await?;
+        let operation = view(&mut tx, &self.set, operation).await?;
+        if self.sent.as_ref() == Some(&operation) {
+            return Ok(None);
+        }
+        let results = results::recorded_after(&mut tx, key, sequence, self.only, RESULTS_PER_MESSAGE).await?;
+        let cut_off_at = results.last().filter(|_| results.len() == RESULTS_PER_MESSAGE).map(|last| last.sequence);
+        let recorded = operation.operation.rollout.as_ref().map_or(0, |rollout| rollout.finished());
+        self.cursor.1 = cut_off_at.unwrap_or(recorded);
+        self.sent = cut_off_at.is_none().then(|| operation.clone());
+        Ok(Some(Progress { operation, results, cursor: self.cursor }))
+    }
+}

@@ -1,0 +1,186 @@
+//! Stack instances. Everything here takes or gives a bounded batch.
+
+use std::collections::BTreeMap;
+
+use stackfleet_domain::{
+    AccountId, DetailedStatus, Instance, InstanceFilter, InstanceKey, InstanceState, InstanceStatus, OperationKey,
+    Outputs, Placement, Region, Revision, SetKey, Values,
+};
+
+use super::column::{Row, ToCell};
+use super::sql::{Sql, sql};
+use super::{Result, Transaction, sets};
+
+pub struct NewInstance {
+    pub account: AccountId,
+    pub stack_name: String,
+    pub placement: Placement,
+}
+
+/// `None` keeps what is stored. `outputs` are stored with a `deployed_revision`.
+pub struct InstanceUpdate {
+    pub key: InstanceKey,
+    pub operation: OperationKey,
+    pub status: Option<InstanceStatus>,
+    pub detail: DetailedStatus,
+    pub reason: String,
+    pub stack_id: Option<String>,
+    pub deployed_revision: Option<Revision>,
+    pub outputs: Outputs,
+}
+
+fn select() -> Sql {
+    sql("SELECT id, account, region, stack_name, stack_id, rule_values, overrides, deployed_revision,
+            status, detail, reason, last_operation
+         FROM instance")
+}
+
+fn read(row: &mut Row) -> Result<Instance> {
+    Ok(Instance {
+        key: row.take()?,
+        account: row.take()?,
+        region: row.take()?,
+        stack_name: row.take()?,
+        stack_id: row.take()?,
+        placement: Placement { values: row.take()? },
+        overrides: row.take()?,
+        deployed_revision: row.take()?,
+        state: InstanceState {
+            status: row.take()?,
+            detail: row.take()?,
+            reason: row.take()?,
+            last_operation: row.take()?,
+        },
+    })
+}
+
+pub async fn by_keys(tx: &mut Transaction, keys: &[InstanceKey]) -> Result<Vec<Instance>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    select().push("WHERE id IN ?").list(keys).rows(tx, read).await
+}
+
+pub async fn by_accounts(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    accounts: &[&AccountId],
+) -> Result<Vec<Instance>> {
+    select()
+        .push("WHERE set_id = ? AND region = ? AND account IN ?")
+        .bind(set)
+        .bind(region)
+        .list(accounts)
+        .rows(tx, read)
+        .await
+}
+
+/// In order of account. `filter` is applied to the stored state, and its region is ignored.
+pub async fn page(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    filter: &InstanceFilter,
+    after: Option<&AccountId>,
+    most: usize,
+) -> Result<Vec<Instance>> {
+    (select().push("WHERE set_id = ? AND region = ?").bind(set).bind(region))
+        .push_some("AND account > ?", after)
+        .push_some("AND account = ?", filter.account.as_ref())
+        .push_some("AND status = ?", filter.status)
+        .push_some("AND detail = ?", filter.detail)
+        .push_some("AND last_operation = ?", filter.last_operation)
+        .push("ORDER BY account LIMIT ?")
+        .bind(most)
+        .rows(tx, read)
+        .await
+}
+
+pub async fn outputs(tx: &mut Transaction, key: InstanceKey) -> Result<Outputs> {
+    sql("SELECT outputs FROM instance WHERE id = ?").bind(key).one(tx, Row::take).await
+}
+
+pub async fn insert(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    overrides: &Values,
+    instances: &[NewInstance],
+) -> Result<Vec<(AccountId, InstanceKey)>> {
+    if instances.is_empty() {
+        return Ok(Vec::new());
+    }
+    sets::add_to_population(tx, BTreeMap::from([((set, region.clone()), instances.len() as i64)])).await?;
+    sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, account, stack_name, rule_values)
+         SELECT ?, ?, ?, ?, ?, '', account, stack_name, rule_values FROM ? RETURNING account, id")
+    .bind(set)
+    .bind(region)
+    .bind(overrides)
+    .bind(InstanceState::NEW.status)
+    .bind(InstanceState::NEW.detail)
+    .batch(
+        ["account", "stack_name", "rule_values"],
+        instances.iter().map(|new| [new.account.cell(), new.stack_name.cell(), new.placement.values.cell()]),
+    )
+    .rows(tx, |row| Ok((row.take()?, row.take()?)))
+    .await
+}
+
+pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Placement)]) -> Result<()> {
+    sql("UPDATE instance SET rule_values = batch.rule_values FROM ?")
+        .batch(["id", "rule_values"], placements.iter().map(|(key, placement)| [key.cell(), placement.values.cell()]))
+        .join_by_id("instance")
+        .execute(tx)
+        .await
+}
+
+pub async fn set_overrides(tx: &mut Transaction, overrides: &[(InstanceKey, Values)]) -> Result<()> {
+    sql("UPDATE instance SET overrides = batch.overrides FROM ?")
+        .batch(["id", "overrides"], overrides.iter().map(|(key, values)| [key.cell(), values.cell()]))
+        .join_by_id("instance")
+        .execute(tx)
+        .await
+}
+
+pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<()> {
+    let row = |update: &InstanceUpdate| {
+        let InstanceUpdate { key, operation, status, detail, reason, stack_id, deployed_revision, outputs } = update;
+        [
+            key.cell(),
+            operation.cell(),
+            status.cell(),
+            detail.cell(),
+            reason.cell(),
+            stack_id.cell(),
+            deployed_revision.cell(),
+            outputs.cell(),
+        ]
+    };
+    sql("UPDATE instance SET
+             last_operation = batch.operation, detail = batch.detail, reason = batch.reason,
+             status = COALESCE(batch.status, instance.status),
+             stack_id = COALESCE(batch.stack_id, instance.stack_id),
+             deployed_revision = COALESCE(batch.revision, instance.deployed_revision),
+             outputs = CASE WHEN batch.revision IS NULL THEN instance.outputs ELSE batch.outputs END
+         FROM ?")
+    .batch(
+        ["id", "operation", "status", "detail", "reason", "stack_id", "revision", "outputs"],
+        updates.iter().map(row),
+    )
+    .join_by_id("instance")
+    .execute(tx)
+    .await
+}
+
+pub async fn delete(tx: &mut Transaction, keys: &[InstanceKey]) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let delete = sql("DELETE FROM instance WHERE id IN ? RETURNING set_id, region").list(keys);
+    let mut changes = BTreeMap::new();
+    for place in delete.rows(tx, |row| Ok((row.take()?, row.take()?))).await? {
+        *changes.entry(place).or_default() -= 1;
+    }
+    sets::add_to_population(tx, changes).await
+}

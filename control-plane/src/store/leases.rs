@@ -1,0 +1,103 @@
+//! Tasks in flight.
+
+use stackfleet_domain::{Driver, OperationKey};
+
+use super::column::{Row, ToCell};
+use super::sessions::SessionId;
+use super::sql::sql;
+use super::targets::Target;
+use super::{Result, Transaction};
+
+/// Names one attempt at one task, and is never used again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LeaseId(pub i64);
+
+impl LeaseId {
+    /// The `number`th lease of an operation. Ids made this way need no counter that all would share.
+    /// The largest operation, with every attempt used, issues fewer than 2^28.
+    pub fn new(operation: OperationKey, number: u32) -> Self {
+        Self(operation.0 << 28 | i64::from(number))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Lease {
+    pub id: LeaseId,
+    pub operation: OperationKey,
+    pub target: Target,
+    /// How many workers have been sent this task.
+    pub attempt: u32,
+    pub worker: String,
+    /// Absent if the task is lost, and waits for another worker.
+    pub session: Option<SessionId>,
+}
+
+const COLUMNS: &str = "id, operation, position, instance, account, region, attempt, worker, session";
+
+fn read(row: &mut Row) -> Result<Lease> {
+    Ok(Lease {
+        id: row.take()?,
+        operation: row.take()?,
+        target: Target { position: row.take()?, instance: row.take()?, account: row.take()?, region: row.take()? },
+        attempt: row.take()?,
+        worker: row.take()?,
+        session: row.take()?,
+    })
+}
+
+pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
+    let row = |Lease { id, operation, target, attempt, worker, session }: &Lease| {
+        let Target { position, instance, account, region } = target;
+        [
+            id.cell(),
+            operation.cell(),
+            position.cell(),
+            instance.cell(),
+            account.cell(),
+            region.cell(),
+            attempt.cell(),
+            worker.cell(),
+            session.cell(),
+        ]
+    };
+    (sql("INSERT INTO lease (").push(COLUMNS).push(") SELECT * FROM ?"))
+        .batch(
+            ["id", "operation", "position", "instance", "account", "region", "attempt", "worker", "session"],
+            leases.iter().map(row),
+        )
+        .execute(tx)
+        .await
+}
+
+/// Returns only those that were still there, so that a report counts once however often it is sent.
+pub async fn remove(tx: &mut Transaction, ids: &[LeaseId]) -> Result<Vec<Lease>> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    sql("DELETE FROM lease WHERE id IN ? RETURNING").push(COLUMNS).list(ids).rows(tx, read).await
+}
+
+pub async fn lost(tx: &mut Transaction, drivers: &[Driver], most: usize) -> Result<Vec<Lease>> {
+    (sql("SELECT").push(COLUMNS))
+        .push("FROM lease WHERE session IS NULL AND (SELECT driver FROM rollout WHERE rollout.id = operation) IN ?")
+        .list(drivers)
+        .push("ORDER BY id LIMIT ?")
+        .bind(most)
+        .rows(tx, read)
+        .await
+}
+
+/// Moves those of `held` that are still the worker's to its new session, and returns them.
+pub async fn resume(tx: &mut Transaction, worker: &str, session: SessionId, held: &[LeaseId]) -> Result<Vec<LeaseId>> {
+    let update = sql("UPDATE lease SET session = ? WHERE worker = ? AND id IN ? RETURNING id");
+    update.bind(session).bind(worker).list(held).column(tx).await
+}
+
+/// For tasks that never reached their worker. They cost no attempt.
+pub async fn take_back(tx: &mut Transaction, session: SessionId) -> Result<()> {
+    sql("UPDATE lease SET session = NULL, attempt = attempt - 1 WHERE session = ?").bind(session).execute(tx).await
+}
+
+pub async fn mark_lost(tx: &mut Transaction, sessions: &[SessionId]) -> Result<Vec<LeaseId>> {
+    sql("UPDATE lease SET session = NULL WHERE session IN ? RETURNING id").list(sessions).column(tx).await
+}

@@ -1,0 +1,109 @@
+//! The outcomes of operations' targets. Rows are only ever added.
+
+use std::ops::Range;
+
+use stackfleet_domain::{AccountId, OperationKey, Position, Region, ResultStatus, Time};
+
+use super::column::{Row, ToCell};
+use super::sql::{Sql, sql};
+use super::{Result, Transaction};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct TargetResult {
+    pub position: Position,
+    pub account: AccountId,
+    pub region: Region,
+    pub status: ResultStatus,
+    pub reason: String,
+    /// Its place in the order of recording. This and the rest are zero until there is an outcome.
+    pub sequence: u32,
+    pub attempts: u32,
+    pub worker: String,
+    pub ended_at: Option<Time>,
+}
+
+const COLUMNS: &str = "position, account, region, status, reason, sequence, attempts, worker, ended_at";
+
+fn select(operation: OperationKey, status: Option<ResultStatus>) -> Sql {
+    sql("SELECT")
+        .push(COLUMNS)
+        .push("FROM result WHERE operation = ?")
+        .bind(operation)
+        .push_some("AND status = ?", status)
+}
+
+fn read(row: &mut Row) -> Result<TargetResult> {
+    Ok(TargetResult {
+        position: row.take()?,
+        account: row.take()?,
+        region: row.take()?,
+        status: row.take()?,
+        reason: row.take()?,
+        sequence: row.take()?,
+        attempts: row.take()?,
+        worker: row.take()?,
+        ended_at: row.take()?,
+    })
+}
+
+pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult)]) -> Result<()> {
+    let row = |(operation, result): &(OperationKey, TargetResult)| {
+        let TargetResult { position, account, region, status, reason, sequence, attempts, worker, ended_at } = result;
+        [
+            operation.cell(),
+            position.cell(),
+            account.cell(),
+            region.cell(),
+            status.cell(),
+            reason.cell(),
+            sequence.cell(),
+            attempts.cell(),
+            worker.cell(),
+            ended_at.cell(),
+        ]
+    };
+    (sql("INSERT INTO result (operation,").push(COLUMNS).push(") SELECT * FROM ?"))
+        .batch(
+            [
+                "operation",
+                "position",
+                "account",
+                "region",
+                "status",
+                "reason",
+                "sequence",
+                "attempts",
+                "worker",
+                "ended_at",
+            ],
+            results.iter().map(row),
+        )
+        .execute(tx)
+        .await
+}
+
+pub async fn by_position(
+    tx: &mut Transaction,
+    operation: OperationKey,
+    positions: Range<Position>,
+    status: Option<ResultStatus>,
+    most: usize,
+) -> Result<Vec<TargetResult>> {
+    let select = select(operation, status).push("AND position >= ? AND position < ? ORDER BY position LIMIT ?");
+    select.bind(positions.start).bind(positions.end).bind(most).rows(tx, read).await
+}
+
+pub async fn recorded_after(
+    tx: &mut Transaction,
+    operation: OperationKey,
+    sequence: u32,
+    status: Option<ResultStatus>,
+    most: usize,
+) -> Result<Vec<TargetResult>> {
+    select(operation, status)
+        .push("AND sequence > ? ORDER BY sequence LIMIT ?")
+        .bind(sequence)
+        .bind(most)
+        .rows(tx, read)
+        .await
+}

@@ -1,0 +1,177 @@
+//! Stack sets, their revisions and their sizes.
+
+use std::collections::BTreeMap;
+
+use stackfleet_domain::{
+    Definition, Region, RequestToken, Revision, Scope, SetKey, SetName, SetStatus, StackSet, Time,
+};
+use uuid::Uuid;
+
+use super::column::{Json, Row, ToCell};
+use super::sql::{Sql, sql};
+use super::{Result, Transaction};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredSet {
+    pub key: SetKey,
+    pub set: StackSet,
+    pub status: SetStatus,
+    pub request_token: Option<RequestToken>,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+/// How many instances a set has in each region that has any.
+pub type Population = BTreeMap<Region, u32>;
+
+fn select() -> Sql {
+    sql("SELECT id, administrator, home_region, name, uuid, driver, settings, revision,
+            (SELECT definition FROM revision WHERE set_id = stack_set.id AND number = stack_set.revision),
+            current_revisions, status, request_token, created_at, updated_at
+         FROM stack_set")
+}
+
+fn select_in(scope: &Scope) -> Sql {
+    select().push("WHERE administrator = ? AND home_region = ?").bind(&scope.administrator).bind(&scope.home_region)
+}
+
+fn read(row: &mut Row) -> Result<StoredSet> {
+    Ok(StoredSet {
+        key: row.take()?,
+        set: StackSet {
+            scope: Scope { administrator: row.take()?, home_region: row.take()? },
+            name: row.take()?,
+            uuid: row.take()?,
+            driver: row.take()?,
+            settings: row.take_json()?,
+            revision: row.take()?,
+            definition: row.take_json()?,
+            current_revisions: row.take_json()?,
+        },
+        status: row.take()?,
+        request_token: row.take()?,
+        created_at: row.take()?,
+        updated_at: row.take()?,
+    })
+}
+
+pub async fn get(tx: &mut Transaction, key: SetKey) -> Result<StoredSet> {
+    select().push("WHERE id = ?").bind(key).one(tx, read).await
+}
+
+/// Without `uuid`, only an active set is found.
+pub async fn find(
+    tx: &mut Transaction,
+    scope: &Scope,
+    name: &SetName,
+    uuid: Option<Uuid>,
+) -> Result<Option<StoredSet>> {
+    let named = select_in(scope).push("AND name = ?").bind(name);
+    match uuid {
+        Some(uuid) => named.push("AND uuid = ?").bind(uuid),
+        None => named.push("AND status = 'ACTIVE'"),
+    }
+    .optional(tx, read)
+    .await
+}
+
+pub async fn page(
+    tx: &mut Transaction,
+    scope: &Scope,
+    status: Option<SetStatus>,
+    after: Option<SetKey>,
+    most: usize,
+) -> Result<Vec<StoredSet>> {
+    let matching = select_in(scope).push_some("AND status = ?", status).push_some("AND id > ?", after);
+    matching.push("ORDER BY id LIMIT ?").bind(most).rows(tx, read).await
+}
+
+pub async fn insert(
+    tx: &mut Transaction,
+    set: StackSet,
+    request_token: Option<RequestToken>,
+    now: Time,
+) -> Result<StoredSet> {
+    let key = sql("INSERT INTO stack_set (administrator, home_region, name, uuid, status, driver, settings, revision,
+                       current_revisions, request_token, created_at, updated_at)
+                   VALUES (?, ?, ?, ?, 'ACTIVE', ?, ?, ?, ?, ?, ?, ?) RETURNING id")
+    .bind(&set.scope.administrator)
+    .bind(&set.scope.home_region)
+    .bind(&set.name)
+    .bind(set.uuid)
+    .bind(set.driver)
+    .bind(Json(&set.settings))
+    .bind(set.revision)
+    .bind(Json(&set.current_revisions))
+    .bind(&request_token)
+    .bind(now)
+    .bind(now)
+    .one(tx, Row::take)
+    .await?;
+    insert_revision(tx, key, &set, now).await?;
+    Ok(StoredSet { key, set, status: SetStatus::Active, request_token, created_at: now, updated_at: now })
+}
+
+/// Stores `set` in place of `stored`, if they differ.
+pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, now: Time) -> Result<()> {
+    if *set == stored.set {
+        return Ok(());
+    }
+    if set.revision != stored.set.revision {
+        insert_revision(tx, stored.key, set, now).await?;
+    }
+    sql("UPDATE stack_set SET settings = ?, revision = ?, current_revisions = ?, updated_at = ? WHERE id = ?")
+        .bind(Json(&set.settings))
+        .bind(set.revision)
+        .bind(Json(&set.current_revisions))
+        .bind(now)
+        .bind(stored.key)
+        .execute(tx)
+        .await
+}
+
+async fn insert_revision(tx: &mut Transaction, key: SetKey, set: &StackSet, now: Time) -> Result<()> {
+    let insert = sql("INSERT INTO revision (set_id, number, definition, created_at) VALUES (?, ?, ?, ?)");
+    insert.bind(key).bind(set.revision).bind(Json(&set.definition)).bind(now).execute(tx).await
+}
+
+pub async fn definition(tx: &mut Transaction, key: SetKey, revision: Revision) -> Result<Definition> {
+    sql("SELECT definition FROM revision WHERE set_id = ? AND number = ?")
+        .bind(key)
+        .bind(revision)
+        .one(tx, Row::take_json)
+        .await
+}
+
+pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, now: Time) -> Result<()> {
+    sql("UPDATE stack_set SET status = 'DELETED', updated_at = ? WHERE id = ?").bind(now).bind(key).execute(tx).await
+}
+
+pub async fn population(tx: &mut Transaction, key: SetKey) -> Result<Population> {
+    Ok(populations(tx, [key]).await?.remove(&key).unwrap_or_default())
+}
+
+pub async fn populations(
+    tx: &mut Transaction,
+    keys: impl IntoIterator<Item = SetKey>,
+) -> Result<BTreeMap<SetKey, Population>> {
+    let select = sql("SELECT set_id, region, instances FROM set_region WHERE set_id IN ? AND instances > 0").list(keys);
+    let mut populations = BTreeMap::<SetKey, Population>::new();
+    for (key, region, instances) in select.rows(tx, |row| Ok((row.take()?, row.take()?, row.take()?))).await? {
+        populations.entry(key).or_default().insert(region, instances);
+    }
+    Ok(populations)
+}
+
+/// Goes with every insert and delete of instances.
+pub(super) async fn add_to_population(tx: &mut Transaction, changes: BTreeMap<(SetKey, Region), i64>) -> Result<()> {
+    // SQLite needs the WHERE to tell the upsert's ON from a join's.
+    sql("INSERT INTO set_region (set_id, region, instances) SELECT * FROM ? WHERE true
+         ON CONFLICT (set_id, region) DO UPDATE SET instances = set_region.instances + excluded.instances")
+    .batch(
+        ["set_id", "region", "instances"],
+        changes.iter().map(|((set, region), change)| [set.cell(), region.cell(), change.cell()]),
+    )
+    .execute(tx)
+    .await
+}

@@ -1,0 +1,227 @@
+//! One statement for both databases. Only the way in which lists and batches go in differs.
+
+use std::fmt::Write;
+
+use sqlx::postgres::PgArguments;
+use sqlx::query::Query;
+use sqlx::sqlite::SqliteArguments;
+use sqlx::{AssertSqlSafe, Postgres, Sqlite};
+
+use super::column::{Cell, Cells, FromCell, Json, Row, ToCell};
+use super::{Result, Transaction};
+
+/// Text is only ever `'static`, so users' text can reach a statement only as an argument.
+pub(super) struct Sql {
+    text: String,
+    arguments: Vec<Argument>,
+}
+
+/// Each takes the place of one `?`.
+enum Argument {
+    One(Cell),
+    /// After `IN`. `kind` is a null of the items' type.
+    List {
+        kind: Cell,
+        items: Vec<Cell>,
+    },
+    /// A table named `batch`, its cells row after row.
+    Batch {
+        columns: Vec<&'static str>,
+        cells: Vec<Cell>,
+    },
+    /// The condition that joins this table to `batch` by id.
+    JoinById(&'static str),
+}
+
+pub(super) fn sql(text: &'static str) -> Sql {
+    Sql { text: text.to_owned(), arguments: Vec::new() }
+}
+
+impl Sql {
+    pub fn push(mut self, text: &'static str) -> Self {
+        self.text.push(' ');
+        self.text.push_str(text);
+        self
+    }
+
+    pub fn bind(self, value: impl ToCell) -> Self {
+        self.with(Argument::One(value.cell()))
+    }
+
+    /// Adds `text` with its one argument if there is a value, so that each form gets its own plan.
+    pub fn push_some(self, text: &'static str, value: Option<impl ToCell>) -> Self {
+        match value {
+            Some(value) => self.push(text).bind(value),
+            None => self,
+        }
+    }
+
+    pub fn list<T: ToCell>(self, items: impl IntoIterator<Item = T>) -> Self {
+        self.with(Argument::List { kind: T::NULL, items: items.into_iter().map(|item| item.cell()).collect() })
+    }
+
+    /// A statement with an empty batch is not run, and returns nothing.
+    pub fn batch<const N: usize>(self, columns: [&'static str; N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
+        self.with(Argument::Batch { columns: columns.to_vec(), cells: rows.into_iter().flatten().collect() })
+    }
+
+    /// Joins `table` to the batch by looking each of the batch's ids up.
+    pub fn join_by_id(self, table: &'static str) -> Self {
+        self.push("WHERE ?").with(Argument::JoinById(table))
+    }
+
+    fn with(mut self, argument: Argument) -> Self {
+        self.arguments.push(argument);
+        self
+    }
+
+    pub async fn execute(self, transaction: &mut Transaction) -> Result<()> {
+        self.rows(transaction, |_| Ok(())).await.map(drop)
+    }
+
+    pub async fn rows<T>(self, transaction: &mut Transaction, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+        if self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty())) {
+            return Ok(Vec::new());
+        }
+        let read = |cells| read(&mut Row::new(cells));
+        match transaction {
+            Transaction::Sqlite(transaction) => self
+                .for_sqlite()
+                .fetch_all(&mut **transaction)
+                .await?
+                .into_iter()
+                .map(Cells::Sqlite)
+                .map(read)
+                .collect(),
+            Transaction::Postgres(transaction) => self
+                .for_postgres()
+                .fetch_all(&mut **transaction)
+                .await?
+                .into_iter()
+                .map(Cells::Postgres)
+                .map(read)
+                .collect(),
+        }
+    }
+
+    pub async fn optional<T>(
+        self,
+        transaction: &mut Transaction,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.rows(transaction, read).await?.pop())
+    }
+
+    pub async fn one<T>(self, transaction: &mut Transaction, read: impl Fn(&mut Row) -> Result<T>) -> Result<T> {
+        Ok(self.optional(transaction, read).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    pub async fn column<T: FromCell>(self, transaction: &mut Transaction) -> Result<Vec<T>> {
+        self.rows(transaction, Row::take).await
+    }
+
+    /// Lists and batches go in as one JSON array.
+    fn for_sqlite(self) -> Query<'static, Sqlite, SqliteArguments> {
+        let mut cells = Vec::new();
+        let text = self.render(|text, argument| {
+            let number = cells.len() + 1;
+            match argument {
+                Argument::One(cell) => {
+                    cells.push(cell);
+                    write!(text, "${number}")
+                }
+                Argument::List { items, .. } => {
+                    cells.push(Json(items).cell());
+                    write!(text, "(SELECT value FROM json_each(${number}))")
+                }
+                Argument::Batch { columns, cells: all } => {
+                    cells.push(Json(all.chunks(columns.len()).collect::<Vec<_>>()).cell());
+                    let columns: Vec<_> = columns
+                        .iter()
+                        .enumerate()
+                        .map(|(index, name)| format!("value ->> {index} AS {name}"))
+                        .collect();
+                    write!(text, "(SELECT {} FROM jsonb_each(${number})) AS batch", columns.join(", "))
+                }
+                Argument::JoinById(table) => write!(text, "{table}.id = batch.id"),
+            }
+        });
+        cells.into_iter().fold(sqlx::query(text), |query, cell| match cell {
+            Cell::Integer(integer) => query.bind(integer),
+            Cell::Text(text) => query.bind(text),
+        })
+    }
+
+    /// Lists and batches go in as one array for each column.
+    fn for_postgres(self) -> Query<'static, Postgres, PgArguments> {
+        let mut values = Vec::new();
+        let text = self.render(|text, argument| {
+            let mut placeholder = |value| {
+                values.push(value);
+                format!("${}", values.len())
+            };
+            match argument {
+                Argument::One(cell) => write!(text, "{}", placeholder(PgValue::One(cell))),
+                Argument::List { kind, items } => {
+                    let mut array = PgValue::array_of(&kind);
+                    items.into_iter().for_each(|item| array.push(item));
+                    text.truncate(text.trim_end().trim_end_matches("IN").len());
+                    write!(text, "= ANY({})", placeholder(array))
+                }
+                Argument::Batch { columns, cells } => {
+                    let mut arrays: Vec<_> = cells.iter().take(columns.len()).map(PgValue::array_of).collect();
+                    cells
+                        .into_iter()
+                        .zip((0..columns.len()).cycle())
+                        .for_each(|(cell, column)| arrays[column].push(cell));
+                    let arrays: Vec<_> = arrays.into_iter().map(placeholder).collect();
+                    write!(text, "unnest({}) AS batch({})", arrays.join(", "), columns.join(", "))
+                }
+                // Given `=`, the planner may scan the table's whole index, if it last saw it small.
+                Argument::JoinById(table) => write!(text, "{table}.id = ANY(ARRAY[batch.id])"),
+            }
+        });
+        values.into_iter().fold(sqlx::query(text), |query, value| match value {
+            PgValue::One(Cell::Integer(integer)) => query.bind(integer),
+            PgValue::One(Cell::Text(text)) => query.bind(text),
+            PgValue::Integers(integers) => query.bind(integers),
+            PgValue::Texts(texts) => query.bind(texts),
+        })
+    }
+
+    fn render(self, mut place: impl FnMut(&mut String, Argument) -> std::fmt::Result) -> AssertSqlSafe<String> {
+        debug_assert_eq!(self.text.matches('?').count(), self.arguments.len(), "{}", self.text);
+        let mut text = String::with_capacity(self.text.len() * 2);
+        let mut arguments = self.arguments.into_iter();
+        for part in self.text.split('?') {
+            text.push_str(part);
+            if let Some(argument) = arguments.next() {
+                place(&mut text, argument).expect("writing to a string cannot fail");
+            }
+        }
+        AssertSqlSafe(text)
+    }
+}
+
+enum PgValue {
+    One(Cell),
+    Integers(Vec<Option<i64>>),
+    Texts(Vec<Option<String>>),
+}
+
+impl PgValue {
+    fn array_of(kind: &Cell) -> Self {
+        match kind {
+            Cell::Integer(_) => Self::Integers(Vec::new()),
+            Cell::Text(_) => Self::Texts(Vec::new()),
+        }
+    }
+
+    fn push(&mut self, cell: Cell) {
+        match (self, cell) {
+            (Self::Integers(integers), Cell::Integer(integer)) => integers.push(integer),
+            (Self::Texts(texts), Cell::Text(text)) => texts.push(text),
+            _ => unreachable!("a column's cells all come from one Rust type"),
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Template bodies, by digest.
+
+use stackfleet_domain::Digest;
+
+use super::column::Row;
+use super::sql::sql;
+use super::{Result, Transaction};
+
+pub async fn insert(tx: &mut Transaction, digest: &Digest, body: &str) -> Result<()> {
+    sql("INSERT INTO template (digest, body) VALUES (?, ?) ON CONFLICT DO NOTHING")
+        .bind(digest)
+        .bind(body)
+        .execute(tx)
+        .await
+}
+
+pub async fn body(tx: &mut Transaction, digest: &Digest) -> Result<Option<String>> {
+    sql("SELECT body FROM template WHERE digest = ?").bind(digest).optional(tx, Row::take).await
+}

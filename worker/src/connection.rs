@@ -1,0 +1,214 @@
+//! The worker's stream to the control plane, and what it does when the stream breaks.
+
+use std::collections::VecDeque;
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::FutureExt;
+use futures::future::FusedFuture;
+use stackfleet_proto::MAX_MESSAGE_BYTES;
+use stackfleet_proto::v1::work_request::Message as Outbound;
+use stackfleet_proto::v1::work_response::Message as Inbound;
+use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
+use stackfleet_proto::v1::{Dispatch, Drain, Heartbeat, Hello, Report, Reports, WorkRequest, WorkResponse};
+use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, MissedTickBehavior};
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Status, Streaming};
+
+use crate::executor::Executor;
+use crate::holdings::Holdings;
+use crate::lease::Term;
+use crate::templates::Templates;
+use crate::{Config, WorkerError};
+
+const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
+/// Two may go unanswered, and there is still time to reconnect before the term ends.
+const HEARTBEATS_PER_TERM: u32 = 4;
+const UNANSWERED_HEARTBEATS: usize = 2;
+/// Jittered, so that a fleet does not return all at once.
+const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(50))
+    .with_max_delay(Duration::from_millis(800))
+    .with_jitter()
+    .without_max_times();
+
+pub(crate) struct Worker {
+    config: Config,
+    id: String,
+    executor: Arc<Executor>,
+    server: watch::Sender<WorkerServiceClient<Channel>>,
+    holdings: Holdings,
+    term: Term,
+    reporter: mpsc::UnboundedSender<Report>,
+    finished: mpsc::UnboundedReceiver<Report>,
+}
+
+/// One stream, once it has been welcomed.
+struct Stream {
+    outbound: mpsc::UnboundedSender<WorkRequest>,
+    inbound: Streaming<WorkResponse>,
+    term: Duration,
+}
+
+impl Stream {
+    /// If the stream has broken, reading from it will say so.
+    fn send(&self, message: Outbound) {
+        let _ = self.outbound.send(WorkRequest { message: Some(message) });
+    }
+
+    fn report(&self, batches: Vec<Reports>) {
+        batches.into_iter().for_each(|batch| self.send(Outbound::Reports(batch)));
+    }
+
+    async fn receive(&mut self) -> Result<Option<Inbound>, Status> {
+        Ok(self.inbound.message().await?.ok_or_else(|| Status::unavailable("the server ended the stream"))?.message)
+    }
+}
+
+fn client(server: &Endpoint) -> WorkerServiceClient<Channel> {
+    WorkerServiceClient::new(server.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+impl Worker {
+    pub fn new(config: Config) -> Self {
+        let server = watch::Sender::new(client(&config.server));
+        let (reporter, finished) = mpsc::unbounded_channel();
+        Self {
+            id: uuid::Uuid::new_v4().to_string(),
+            executor: Arc::new(Executor::new(&config.drivers, Templates::new(server.subscribe()))),
+            holdings: Holdings::default(),
+            term: Term::expired(),
+            config,
+            server,
+            reporter,
+            finished,
+        }
+    }
+
+    pub async fn run(mut self, drain: impl Future<Output = ()>) -> Result<(), WorkerError> {
+        let mut drain = pin!(drain.fuse());
+        let mut delays = RECONNECT.build();
+        let mut has_complained = false;
+        loop {
+            let is_draining = drain.is_terminated();
+            let opened = tokio::select! {
+                opened = tokio::time::timeout(WELCOME_TIMEOUT, self.open(is_draining)) => opened,
+                () = drain.as_mut(), if !is_draining => if self.holdings.is_empty() { return Ok(()) } else { continue },
+            };
+            let status = match opened.unwrap_or_else(|_| Err(Status::unavailable("the server did not answer"))) {
+                Ok(stream) => {
+                    tracing::info!(name = self.config.name, server = %self.config.server.uri(), "connected");
+                    (delays, has_complained) = (RECONNECT.build(), false);
+                    let Err(status) = self.work(stream, drain.as_mut()).await else { return Ok(()) };
+                    status
+                }
+                Err(status) if matches!(status.code(), Code::InvalidArgument | Code::Unimplemented) => {
+                    return Err(WorkerError::Refused(status));
+                }
+                Err(status) => status,
+            };
+            if drain.is_terminated() && self.holdings.is_empty() {
+                return Ok(());
+            }
+            if !std::mem::replace(&mut has_complained, true) {
+                tracing::warn!(server = %self.config.server.uri(), cause = status.message(), "not connected; retrying");
+            }
+            tokio::time::sleep(delays.next().unwrap_or_default()).await;
+        }
+    }
+
+    /// On a new connection each time: the old one may lead to a replica that is frozen.
+    async fn open(&mut self, is_draining: bool) -> Result<Stream, Status> {
+        let hello = Hello {
+            worker_id: self.id.clone(),
+            name: self.config.name.clone(),
+            drivers: self.executor.driver_names(),
+            slots: self.config.slots,
+            held_leases: self.holdings.ids(),
+            call_timeout: self.executor.call_timeout().try_into().ok(),
+            draining: is_draining,
+        };
+        let (outbound, requests) = mpsc::unbounded_channel();
+        let _ = outbound.send(WorkRequest { message: Some(Outbound::Hello(hello)) });
+        let (mut server, sent_at) = (client(&self.config.server), Instant::now());
+        let inbound = server.work(UnboundedReceiverStream::new(requests)).await?.into_inner();
+        let mut stream = Stream { outbound, inbound, term: Duration::ZERO };
+        let Some(Inbound::Welcome(welcome)) = stream.receive().await? else {
+            return Err(Status::internal("the server did not open with Welcome"));
+        };
+        let term =
+            welcome.lease_duration.and_then(|term| Duration::try_from(term).ok()).filter(|term| term.as_millis() > 0);
+        stream.term = term.ok_or_else(|| Status::internal("the server named no lease duration"))?;
+        if !welcome.revoked_leases.is_empty() {
+            tracing::info!(tasks = welcome.revoked_leases.len(), "dropping tasks that are no longer this worker's");
+        }
+        self.holdings.release(&welcome.revoked_leases);
+        self.term.extend(sent_at + stream.term);
+        self.server.send_replace(server);
+        stream.report(self.holdings.unacknowledged());
+        Ok(stream)
+    }
+
+    /// Succeeds once the worker has drained.
+    async fn work(
+        &mut self,
+        mut stream: Stream,
+        mut drain: Pin<&mut impl FusedFuture<Output = ()>>,
+    ) -> Result<(), Status> {
+        let period = stream.term / HEARTBEATS_PER_TERM;
+        let mut heartbeats = tokio::time::interval_at(Instant::now() + period, period);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let (mut sequence, mut unanswered) = (0, VecDeque::new());
+        loop {
+            let mut reports = Vec::new();
+            tokio::select! {
+                message = stream.receive() => match message? {
+                    Some(Inbound::Dispatch(dispatch)) => self.take(dispatch),
+                    Some(Inbound::Heartbeat(answer)) => {
+                        while let Some((_, sent_at)) = unanswered.pop_front_if(|(sent, _)| *sent <= answer.sequence) {
+                            self.term.extend(sent_at + stream.term);
+                        }
+                    }
+                    Some(Inbound::Drained(_)) => return Ok(()),
+                    Some(Inbound::Welcome(_)) | None => {}
+                },
+                _ = self.finished.recv_many(&mut reports, usize::MAX) => stream.report(self.holdings.finish(reports)),
+                _ = heartbeats.tick() => {
+                    if unanswered.len() >= UNANSWERED_HEARTBEATS {
+                        return Err(Status::unavailable("the server stopped answering heartbeats"));
+                    }
+                    sequence += 1;
+                    unanswered.push_back((sequence, Instant::now()));
+                    stream.send(Outbound::Heartbeat(Heartbeat { sequence }));
+                }
+                () = drain.as_mut(), if !drain.is_terminated() => {
+                    tracing::info!(tasks = self.holdings.ids().len(), "draining");
+                    stream.send(Outbound::Drain(Drain {}));
+                }
+            }
+        }
+    }
+
+    fn take(&mut self, dispatch: Dispatch) {
+        self.holdings.release(&dispatch.acknowledged_leases);
+        for mut assignment in dispatch.assignments {
+            let tasks = std::mem::take(&mut assignment.tasks);
+            let assignment = Arc::new(assignment);
+            for task in tasks {
+                let lease = self.term.lease();
+                self.holdings.start(task.lease, lease.clone());
+                let (executor, assignment, reporter) =
+                    (self.executor.clone(), assignment.clone(), self.reporter.clone());
+                tokio::spawn(async move {
+                    if let Some(report) = lease.unless_revoked(executor.run(assignment, task, lease.clone())).await {
+                        let _ = reporter.send(report);
+                    }
+                });
+            }
+        }
+    }
+}

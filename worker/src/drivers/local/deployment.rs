@@ -1,0 +1,180 @@
+//! Brings one stack's folder in line with its template, resource by resource.
+
+use std::collections::{BTreeMap, HashMap};
+
+use indexmap::IndexMap;
+use serde_json::Value as Json;
+use stackfleet_template::{Cloud, Resource, Stack, StackIdentity, placeholder};
+use uuid::Uuid;
+
+use super::folder::Folder;
+use super::records::{self, DeletionPolicy, ResourceRecord, STACK_FILE, StackRecord, resource_file};
+use super::test_resource;
+use crate::job::{Deployed, Failure, Job};
+
+pub(super) struct Deployment<'a> {
+    job: &'a Job,
+    folder: Folder,
+    record: StackRecord,
+}
+
+/// The resources that are in place so far.
+#[derive(Default)]
+struct Resources(HashMap<String, ResourceRecord>);
+
+impl Cloud for Resources {
+    fn physical_id(&self, logical_id: &str) -> Option<String> {
+        self.0.get(logical_id).map(|resource| resource.physical_id.clone())
+    }
+
+    fn attribute(&self, logical_id: &str, attribute: &str) -> Option<Json> {
+        let resource = self.0.get(logical_id)?;
+        let known = resource.properties.get(attribute).filter(|_| resource.type_name == test_resource::TYPE);
+        Some(known.cloned().unwrap_or_else(|| placeholder(&format!("{logical_id}.{attribute}")).into()))
+    }
+}
+
+impl<'a> Deployment<'a> {
+    pub fn new(job: &'a Job, folder: Folder) -> Result<Self, Failure> {
+        let record = match folder.get(STACK_FILE) {
+            Some(bytes) => records::from_bytes(bytes)
+                .map_err(|error| Failure::untouched(format!("the stack's {STACK_FILE} file is damaged: {error}")))?,
+            None => {
+                let task = &job.task;
+                let id = format!(
+                    "arn:{}:cloudformation:{}:{}:stack/{}/{}",
+                    task.partition,
+                    task.region,
+                    task.account,
+                    task.stack_name,
+                    Uuid::new_v4()
+                );
+                StackRecord { stack_id: id, ..StackRecord::default() }
+            }
+        };
+        Ok(Self { job, folder, record })
+    }
+
+    pub async fn apply(mut self) -> Result<Deployed, Failure> {
+        let Job { assignment, task, source, .. } = self.job;
+        if let Some(name) = source.template.macro_name() {
+            return Err(Failure::untouched(format!(
+                "the template needs the macro {name}, which only CloudFormation can run"
+            )));
+        }
+        let (values, stack_id) = (self.job.values(), self.record.stack_id.clone());
+        let identity = StackIdentity {
+            account: &task.account,
+            region: &task.region,
+            partition: &task.partition,
+            name: &task.stack_name,
+            id: &stack_id,
+        };
+        let stack = Stack::new(&source.template, &values, identity).map_err(Failure::untouched)?;
+
+        let mut failure = match self.converge(&stack).await {
+            Ok(outputs) => return Ok(Deployed { stack_id, outputs }),
+            Err(failure) => failure,
+        };
+        let tidied = if assignment.disable_rollback { self.save().await } else { self.folder.roll_back().await };
+        if let Err(second) = tidied {
+            failure.reason = format!("{}; and then: {}", failure.reason, second.reason);
+        }
+        if self.folder.get(STACK_FILE).is_some() {
+            failure.stack_id = stack_id;
+        }
+        Err(failure)
+    }
+
+    pub async fn delete(mut self) -> Result<(), Failure> {
+        for (logical_id, policy) in std::mem::take(&mut self.record.resources).into_iter().rev() {
+            self.remove(&logical_id, policy).await?;
+        }
+        self.folder.set(STACK_FILE, None).await
+    }
+
+    async fn converge(&mut self, stack: &Stack<'_>) -> Result<BTreeMap<String, String>, Failure> {
+        // Claimed before they are made, so that what a dying worker leaves can be cleaned up.
+        for logical_id in stack.logical_ids() {
+            self.record.resources.entry(logical_id.to_owned()).or_insert(DeletionPolicy::Delete);
+        }
+        self.save().await?;
+
+        let (mut resources, mut wanted) = (Resources::default(), IndexMap::new());
+        for logical_id in stack.logical_ids() {
+            let resource = stack.resource(logical_id, &resources).map_err(|problem| {
+                let declared = self.job.source.template.resources().find(|(id, _)| *id == logical_id);
+                Failure::of_resource(
+                    logical_id,
+                    declared.map_or("unknown", |(_, type_name)| type_name),
+                    format!("template, {problem}"),
+                )
+            })?;
+            let policy = if resource.is_retained { DeletionPolicy::Retain } else { DeletionPolicy::Delete };
+            resources.0.insert(logical_id.to_owned(), self.put(logical_id, resource).await?);
+            self.record.resources.insert(logical_id.to_owned(), policy);
+            wanted.insert(logical_id.to_owned(), policy);
+        }
+        let outputs =
+            stack.outputs(&resources).map_err(|problem| Failure::new(format!("outputs: template, {problem}")))?;
+        let outputs: BTreeMap<_, _> = outputs.into_iter().map(|output| (output.name, output.value)).collect();
+
+        for (logical_id, policy) in
+            self.record.resources.clone().into_iter().rev().filter(|(id, _)| !wanted.contains_key(id))
+        {
+            self.remove(&logical_id, policy).await?;
+        }
+        let mut shown = outputs.clone();
+        shown.values_mut().for_each(|value| self.job.scrub(value));
+        self.record = StackRecord {
+            stack_id: self.record.stack_id.clone(),
+            template_digest: self.job.assignment.template_digest.clone(),
+            parameters: self.job.shown_values(),
+            tags: self.job.assignment.tags.clone(),
+            outputs: shown,
+            resources: wanted,
+        };
+        self.save().await?;
+        Ok(outputs)
+    }
+
+    async fn save(&mut self) -> Result<(), Failure> {
+        self.folder.set(STACK_FILE, Some(records::to_bytes(&self.record))).await
+    }
+
+    /// A file that cannot be read counts as a resource that is gone.
+    fn existing(&self, logical_id: &str) -> Option<ResourceRecord> {
+        records::from_bytes(self.folder.get(&resource_file(logical_id))?).ok()
+    }
+
+    #[tracing::instrument(name = "resource", skip_all, fields(logical_id = logical_id, r#type = resource.type_name))]
+    async fn put(&mut self, logical_id: &str, resource: Resource) -> Result<ResourceRecord, Failure> {
+        let Resource { type_name, properties, .. } = resource;
+        let physical_id = match self.existing(logical_id).filter(|existing| existing.type_name == type_name) {
+            Some(existing) if existing.properties == properties => return Ok(existing),
+            Some(existing) => existing.physical_id,
+            None => format!("{logical_id}-{:.12}", Uuid::new_v4().simple().to_string()),
+        };
+        let record = ResourceRecord { type_name, physical_id, properties };
+        let failed = |reason: String| Failure::of_resource(logical_id, &record.type_name, reason);
+        if record.type_name == test_resource::TYPE {
+            test_resource::write(&record.properties, &self.folder).await.map_err(failed)?;
+        }
+        self.folder
+            .set(&resource_file(logical_id), Some(records::to_bytes(&record)))
+            .await
+            .map_err(|failure| failed(failure.reason))?;
+        Ok(record)
+    }
+
+    async fn remove(&mut self, logical_id: &str, policy: DeletionPolicy) -> Result<(), Failure> {
+        if policy == DeletionPolicy::Retain {
+            return Ok(());
+        }
+        if let Some(existing) = self.existing(logical_id).filter(|existing| existing.type_name == test_resource::TYPE) {
+            test_resource::delete(&existing.properties)
+                .map_err(|reason| Failure::of_resource(logical_id, test_resource::TYPE, reason))?;
+        }
+        self.folder.set(&resource_file(logical_id), None).await
+    }
+}

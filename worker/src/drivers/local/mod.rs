@@ -1,0 +1,41 @@
+//! Rehearses a rollout with no cloud: a stack is a folder, and each resource a file in it.
+
+mod deployment;
+mod folder;
+mod records;
+mod test_resource;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use self::deployment::Deployment;
+use self::folder::Folder;
+use super::Driver;
+use crate::job::{Deployed, Failure, Job};
+
+pub(super) struct Local {
+    root: PathBuf,
+}
+
+impl Local {
+    pub fn new(root: PathBuf) -> Self {
+        Self { root }
+    }
+}
+
+#[async_trait]
+impl Driver for Local {
+    fn call_timeout(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    async fn apply(&self, job: &Job) -> Result<Deployed, Failure> {
+        Deployment::new(job, Folder::open(&self.root, job).await?)?.apply().await
+    }
+
+    async fn delete(&self, job: &Job) -> Result<(), Failure> {
+        Deployment::new(job, Folder::open(&self.root, job).await?)?.delete().await
+    }
+}

@@ -1,0 +1,54 @@
+//! The two kinds of file in a stack's folder. Users read and edit them, so these names are a format.
+
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+/// No logical id can give this name.
+pub(super) const STACK_FILE: &str = ".stack";
+
+pub(super) fn resource_file(logical_id: &str) -> String {
+    format!("{logical_id}.json")
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub(super) struct ResourceRecord {
+    #[serde(rename = "Type")]
+    pub type_name: String,
+    pub physical_id: String,
+    pub properties: Json,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase", default)]
+pub(super) struct StackRecord {
+    pub stack_id: String,
+    /// This and the next three are those of the last deployment that succeeded.
+    pub template_digest: String,
+    /// The explicit values, with secrets masked.
+    pub parameters: BTreeMap<String, String>,
+    pub tags: BTreeMap<String, String>,
+    pub outputs: BTreeMap<String, String>,
+    /// Those that it may have made, each after those that it depends on. No other file is ever removed.
+    pub resources: IndexMap<String, DeletionPolicy>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum DeletionPolicy {
+    Delete,
+    Retain,
+}
+
+pub(super) fn to_bytes(record: &impl Serialize) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec_pretty(record).expect("records have only strings as keys");
+    bytes.push(b'\n');
+    bytes
+}
+
+/// Editors on Windows may have put a byte order mark in front.
+pub(super) fn from_bytes<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> serde_json::Result<T> {
+    serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes))
+}

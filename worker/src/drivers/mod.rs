@@ -1,0 +1,44 @@
+//! What actually changes stacks.
+//!
+//! An earlier attempt may have done any part of a task, so a driver looks before it acts. And it
+//! awaits [`crate::lease::Lease::confirm`] before each change.
+
+mod local;
+mod noop;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use crate::job::{Deployed, Failure, Job};
+
+#[async_trait]
+pub(crate) trait Driver: Send + Sync {
+    /// The longest that a change can take to have its effect, once the lease has been confirmed.
+    fn call_timeout(&self) -> Duration;
+
+    /// Creates the stack, updates it, or finds that it already matches.
+    async fn apply(&self, job: &Job) -> Result<Deployed, Failure>;
+
+    /// Succeeds if there is no such stack.
+    async fn delete(&self, job: &Job) -> Result<(), Failure>;
+}
+
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum DriverConfig {
+    /// Keeps each resource as a file under `root`.
+    Local { root: PathBuf },
+    /// Succeeds at once.
+    Noop,
+}
+
+impl DriverConfig {
+    pub(crate) fn build(&self) -> (&'static str, Box<dyn Driver>) {
+        match self {
+            Self::Local { root } => ("local", Box::new(local::Local::new(root.clone()))),
+            Self::Noop => ("noop", Box::new(noop::Noop)),
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Keeps a worker that has lost touch with the control plane from changing stacks.
+
+use tokio::sync::watch;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+/// Until when all of a worker's leases are known to hold.
+pub(crate) struct Term(watch::Sender<Instant>);
+
+/// One task's right to its stack.
+#[derive(Clone)]
+pub(crate) struct Lease {
+    until: watch::Receiver<Instant>,
+    revoked: CancellationToken,
+}
+
+impl Term {
+    pub fn expired() -> Self {
+        Self(watch::Sender::new(Instant::now()))
+    }
+
+    /// Revoke the leases that are lost first.
+    pub fn extend(&self, until: Instant) {
+        self.0.send_modify(|current| *current = until.max(*current));
+    }
+
+    pub fn lease(&self) -> Lease {
+        Lease { until: self.0.subscribe(), revoked: CancellationToken::new() }
+    }
+}
+
+impl Lease {
+    /// Drivers await this just before each call that changes something. While the lease is in doubt
+    /// it waits, and if the lease turns out to be lost the task is dropped here.
+    pub async fn confirm(&self) {
+        let is_within_term = self.until.clone().wait_for(|until| Instant::now() < *until).await.is_ok();
+        if !is_within_term || self.revoked.is_cancelled() {
+            std::future::pending().await
+        }
+    }
+
+    pub fn revoke(&self) {
+        self.revoked.cancel();
+    }
+
+    pub async fn unless_revoked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.revoked.run_until_cancelled(work).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures::FutureExt;
+
+    use super::*;
+
+    const TERM: Duration = Duration::from_secs(10);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_change_waits_while_the_lease_is_in_doubt_and_never_happens_once_it_is_revoked() {
+        let term = Term::expired();
+        let (kept, lost) = (term.lease(), term.lease());
+        term.extend(Instant::now() + TERM);
+        assert!(kept.confirm().now_or_never().is_some());
+
+        tokio::time::advance(TERM).await;
+        assert!(kept.confirm().now_or_never().is_none());
+
+        lost.revoke();
+        term.extend(Instant::now() + TERM);
+        assert!(kept.confirm().now_or_never().is_some());
+        assert!(lost.confirm().now_or_never().is_none());
+    }
+}

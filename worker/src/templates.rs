@@ -1,0 +1,73 @@
+//! Templates by digest: fetched once, verified, and cached up to a size.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use moka::future::Cache;
+use sha2::{Digest, Sha256};
+use stackfleet_proto::v1::FetchTemplateRequest;
+use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
+use stackfleet_template::{Diagnostic, Template};
+use tokio::sync::watch;
+use tonic::Code;
+use tonic::transport::Channel;
+
+/// Counted in source text. The parsed form is several times larger.
+const CACHED_BYTES: u64 = 16 << 20;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(20);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+
+pub(crate) struct Source {
+    pub body: String,
+    pub template: Template,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum TemplateError {
+    #[error("the control plane has no such template")]
+    Missing,
+    #[error("the template that the control plane sent does not match its digest")]
+    Corrupt,
+    #[error("this worker cannot read the template: {0}")]
+    Unreadable(#[from] Diagnostic),
+}
+
+pub(crate) struct Templates {
+    cache: Cache<String, Arc<Source>>,
+    /// The connection that the worker's stream uses, or used last.
+    server: watch::Receiver<WorkerServiceClient<Channel>>,
+}
+
+impl Templates {
+    pub fn new(server: watch::Receiver<WorkerServiceClient<Channel>>) -> Self {
+        let weight = |_: &String, source: &Arc<Source>| u32::try_from(source.body.len()).unwrap_or(u32::MAX);
+        Self { cache: Cache::builder().max_capacity(CACHED_BYTES).weigher(weight).build(), server }
+    }
+
+    /// Tasks that want the same template share one fetch.
+    pub async fn get(&self, digest: &str) -> Result<Arc<Source>, Arc<TemplateError>> {
+        let load = async {
+            let body = self.fetch(digest).await?;
+            if hex::encode(Sha256::digest(&body)) != digest {
+                return Err(TemplateError::Corrupt);
+            }
+            Ok(Arc::new(Source { template: Template::parse(&body)?, body }))
+        };
+        self.cache.try_get_with_by_ref(digest, Box::pin(load)).await
+    }
+
+    /// An outage is no reason to fail a stack, so this waits for its end.
+    async fn fetch(&self, digest: &str) -> Result<String, TemplateError> {
+        loop {
+            let mut server = self.server.borrow().clone();
+            let request = FetchTemplateRequest { digest: digest.to_owned() };
+            match tokio::time::timeout(FETCH_TIMEOUT, server.fetch_template(request)).await {
+                Ok(Ok(response)) => return Ok(response.into_inner().body),
+                Ok(Err(status)) if matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {
+                    return Err(TemplateError::Missing);
+                }
+                _ => tokio::time::sleep(RETRY_DELAY).await,
+            }
+        }
+    }
+}
