@@ -1,1 +1,34 @@
-fn main() {}
+//! The `stackfleet` command: a client, a control plane and a worker in one binary.
+
+mod args;
+mod client;
+mod commands;
+mod error;
+mod files;
+mod fleet;
+mod manifest;
+mod output;
+mod signals;
+mod telemetry;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::args::Cli;
+use crate::telemetry::Telemetry;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let format = cli.global.output;
+    let runtime = match tokio::runtime::Runtime::new() {
+        Ok(runtime) => runtime,
+        Err(cause) => return output::finish(format, Err(error::Error::failed(format!("cannot start: {cause}")))),
+    };
+    let telemetry = runtime.block_on(async { Telemetry::start(cli.command.role()) });
+    let code = output::finish(format, runtime.block_on(commands::run(cli)));
+    telemetry.flush();
+    // Dropping it would wait for a read of standard input that may never return.
+    runtime.shutdown_background();
+    code
+}

@@ -13,7 +13,7 @@ use crate::api;
 use crate::catalog::Catalog;
 use crate::scheduler::Scheduler;
 use crate::service::Service;
-use crate::store::Store;
+use crate::store::{Store, StoreError};
 
 /// Pings find a peer that vanished without closing its connection.
 const PING_INTERVAL: Duration = Duration::from_secs(20);
@@ -39,6 +39,8 @@ pub struct Config {
 pub enum ServerError {
     #[error("cannot listen on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
+    #[error("{0}")]
+    DatabaseUrl(String),
     #[error("{0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
     #[error("the server failed: {0}")]
@@ -80,7 +82,10 @@ impl Server {
             Some(address) => Some(listen(address).await?),
             None => None,
         };
-        let store = Store::open(&config.database).await.map_err(|error| ServerError::Database(error.into()))?;
+        let store = Store::open(&config.database).await.map_err(|error| match error {
+            StoreError::UnknownScheme | StoreError::InMemory => ServerError::DatabaseUrl(error.to_string()),
+            _ => ServerError::Database(error.into()),
+        })?;
         Ok(Self { config, store, grpc, http })
     }
 

@@ -1,0 +1,173 @@
+//! The commands that talk to a control plane.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::flags::{OperationFlags, ParameterFlags, PreferenceFlags, SpecFlags, TargetFlags};
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Create or update a set to match a manifest, and roll it out
+    Apply {
+        manifest: PathBuf,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
+    /// Work with stack sets
+    #[command(subcommand)]
+    Set(SetCommand),
+    /// Work with a set's instances: its stacks in accounts and regions
+    #[command(subcommand)]
+    Instances(InstancesCommand),
+    /// Follow, inspect and stop a set's operations
+    #[command(subcommand)]
+    Operation(OperationCommand),
+}
+
+#[derive(Subcommand)]
+pub enum SetCommand {
+    /// Create a set with no instances. Preferences become its defaults
+    #[command(mut_arg("template", |template| template.required(true)))]
+    Create {
+        name: String,
+        #[command(flatten)]
+        spec: SpecFlags,
+        /// Makes the command safe to repeat
+        #[arg(long, value_name = "TOKEN")]
+        request_token: Option<String>,
+        #[command(flatten)]
+        preferences: PreferenceFlags,
+    },
+    /// Change a set, and roll the change out to all its instances or to those named
+    Update {
+        name: String,
+        #[command(flatten)]
+        spec: SpecFlags,
+        #[command(flatten)]
+        targets: TargetFlags,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
+    /// Show a set with its parameters
+    Show { name: String },
+    /// List sets
+    List {
+        /// Include those that were deleted
+        #[arg(long)]
+        all: bool,
+    },
+    /// Delete a set that has no instances
+    Delete { name: String },
+}
+
+#[derive(Subcommand)]
+pub enum InstancesCommand {
+    /// Deploy a set to accounts and regions. Parameters become overrides
+    Create(Deployment),
+    /// Bring instances up to date. Parameters become overrides
+    Update(Deployment),
+    /// Delete instances and their stacks
+    Delete {
+        name: String,
+        #[command(flatten)]
+        targets: TargetFlags,
+        /// Forget the instances, and leave their stacks as they are
+        #[arg(long)]
+        retain: bool,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
+    /// List instances
+    List {
+        name: String,
+        #[command(flatten)]
+        targets: TargetFlags,
+        /// Only those with this status
+        #[arg(long, ignore_case = true)]
+        status: Option<InstanceStatus>,
+        /// Only those whose latest operation went this way
+        #[arg(long, ignore_case = true, value_name = "STATUS")]
+        detailed_status: Option<DetailedStatus>,
+        /// Only those whose latest operation is this one
+        #[arg(long, value_name = "ID")]
+        operation_id: Option<String>,
+    },
+    /// Show instances with their parameters and outputs
+    Show {
+        name: String,
+        #[command(flatten)]
+        targets: TargetFlags,
+    },
+}
+
+#[derive(Args)]
+pub struct Deployment {
+    pub name: String,
+    #[command(flatten)]
+    pub targets: TargetFlags,
+    #[command(flatten)]
+    pub parameters: ParameterFlags,
+    /// Remove every override that is not given here
+    #[arg(long, conflicts_with = "existing")]
+    pub clear_overrides: bool,
+    /// Leave a stack that fails as it is, in this operation only
+    #[arg(long)]
+    pub disable_rollback: bool,
+    #[command(flatten)]
+    pub operation: OperationFlags,
+}
+
+#[derive(Subcommand)]
+pub enum OperationCommand {
+    /// Show an operation's progress
+    Show(OperationName),
+    /// List a set's operations, newest first
+    List {
+        name: String,
+        /// Show at most this many
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// List how each of an operation's targets stands
+    Results {
+        #[command(flatten)]
+        operation: OperationName,
+        /// Only those with this status
+        #[arg(long, ignore_case = true)]
+        status: Option<ResultStatus>,
+    },
+    /// Follow an operation to its end
+    Watch(OperationName),
+    /// Cancel a queued operation, or have a running one start nothing more
+    Stop(OperationName),
+}
+
+#[derive(Args)]
+pub struct OperationName {
+    /// The set
+    pub name: String,
+    /// The operation [default: the latest]
+    pub id: Option<String>,
+}
+
+/// Makes a flag's values of some variants of one of the contract's enums.
+macro_rules! status_flags {
+    ($($name:ident { $($variant:ident),* })*) => {$(
+        #[derive(Clone, Copy, ValueEnum)]
+        #[value(rename_all = "snake_case")]
+        pub enum $name { $($variant),* }
+
+        impl From<$name> for i32 {
+            fn from(status: $name) -> Self {
+                match status { $($name::$variant => stackfleet_proto::v1::$name::$variant.into()),* }
+            }
+        }
+    )*};
+}
+
+status_flags! {
+    InstanceStatus { Current, Outdated, Inoperable }
+    DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount }
+    ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
+}

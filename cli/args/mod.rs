@@ -1,0 +1,94 @@
+//! The command line. Doc comments here are the help text.
+
+mod client;
+mod flags;
+mod serve;
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+pub use self::client::*;
+pub use self::flags::*;
+pub use self::serve::*;
+use crate::telemetry::Role;
+
+const AFTER_HELP: &str = "\
+To try it with no cloud: stackfleet init demo && stackfleet apply demo/baseline.yaml
+
+Exit codes: 0 done; 1 the operation failed or was stopped, or the server is unreachable;
+2 refused, and nothing changed; 3 succeeded with tolerated failures.";
+
+/// Rolls one template out to many accounts and regions.
+#[derive(Parser)]
+#[command(name = "stackfleet", version, after_help = AFTER_HELP, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The control plane's address. Without it, commands use the embedded fleet in --data-dir
+    #[arg(long, global = true, env = "STACKFLEET_SERVER", value_name = "URL")]
+    pub server: Option<String>,
+    /// Where the embedded fleet keeps its database and its local stacks
+    #[arg(long, global = true, env = "STACKFLEET_DATA_DIR", default_value = ".stackfleet", value_name = "DIR")]
+    pub data_dir: PathBuf,
+    /// The region that sets belong to, not where they deploy [default: us-east-1]
+    #[arg(long, global = true, env = "STACKFLEET_HOME_REGION", value_name = "REGION")]
+    pub home_region: Option<String>,
+    /// With json, standard output holds one JSON value and nothing else
+    #[arg(short, long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    pub output: Format,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write an example manifest and template
+    Init {
+        #[arg(default_value = ".", value_name = "DIR")]
+        directory: PathBuf,
+    },
+    #[command(flatten)]
+    Client(Box<ClientCommand>),
+    /// Work with template files
+    #[command(subcommand)]
+    Template(TemplateCommand),
+    /// Run the control plane
+    Server(ServerArgs),
+    /// Run a worker
+    Worker(WorkerArgs),
+    /// Run a control plane on SQLite, with workers, until stopped
+    Dev(DevArgs),
+}
+
+#[derive(Subcommand)]
+pub enum TemplateCommand {
+    /// Check a template's structure and references, with no server
+    Validate { file: PathBuf },
+}
+
+impl Command {
+    pub fn role(&self) -> Role {
+        match self {
+            Self::Server(_) | Self::Dev(_) => Role::Server,
+            Self::Worker(_) => Role::Worker,
+            Self::Init { .. } | Self::Client(_) | Self::Template(_) => Role::Cli,
+        }
+    }
+}
+
+#[test]
+fn the_arguments_are_consistent() {
+    <Cli as clap::CommandFactory>::command().debug_assert();
+}

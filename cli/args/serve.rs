@@ -1,0 +1,72 @@
+//! The arguments of the commands that run until they are stopped.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, value_parser};
+use stackfleet_domain::Driver;
+use strum::VariantNames;
+
+fn driver() -> impl TypedValueParser<Value = Driver> {
+    PossibleValuesParser::new(Driver::VARIANTS).try_map(|name| name.parse::<Driver>())
+}
+
+#[derive(Args)]
+pub struct ServerArgs {
+    /// sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
+    #[arg(long, env = "STACKFLEET_DATABASE", hide_env_values = true, value_name = "URL")]
+    pub database: String,
+    /// For new sets that name none
+    #[arg(long, env = "STACKFLEET_DEFAULT_DRIVER", default_value = "cloudformation", value_parser = driver(), value_name = "NAME")]
+    pub default_driver: Driver,
+    #[command(flatten)]
+    pub serving: ServingFlags,
+}
+
+#[derive(Args)]
+pub struct DevArgs {
+    /// How many worker processes to run
+    #[arg(long, env = "STACKFLEET_WORKERS", default_value_t = 2, value_parser = value_parser!(u16).range(0..=256), value_name = "N")]
+    pub workers: u16,
+    /// For new sets that name none
+    #[arg(long, env = "STACKFLEET_DEFAULT_DRIVER", default_value = "local", value_parser = driver(), value_name = "NAME")]
+    pub default_driver: Driver,
+    #[command(flatten)]
+    pub serving: ServingFlags,
+}
+
+#[derive(Args)]
+pub struct ServingFlags {
+    /// Where clients and workers connect, by gRPC
+    #[arg(long, env = "STACKFLEET_LISTEN", default_value = "127.0.0.1:7450", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+    /// Where /healthz is served
+    #[arg(long, env = "STACKFLEET_HTTP_LISTEN", default_value = "127.0.0.1:7451", value_name = "ADDRESS")]
+    pub http_listen: SocketAddr,
+    /// A silent worker's tasks go to others within this time, plus its drivers' call timeout
+    #[arg(long, env = "STACKFLEET_LEASE_SECONDS", default_value_t = 30, value_parser = value_parser!(u64).range(1..=3_600), value_name = "N")]
+    pub lease_seconds: u64,
+    /// Take every caller for the management account. Allowed on loopback only
+    #[arg(long, env = "STACKFLEET_NO_AUTH", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_auth: bool,
+}
+
+#[derive(Args)]
+pub struct WorkerArgs {
+    /// A driver to serve. Give several by repeating this, or with commas
+    #[arg(long = "driver", env = "STACKFLEET_DRIVER", required = true, num_args = 1.., value_delimiter = ',', value_parser = driver(), value_name = "NAME")]
+    pub drivers: Vec<Driver>,
+    /// How many tasks to run at once
+    #[arg(long, env = "STACKFLEET_SLOTS", default_value_t = 256, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    pub slots: u32,
+    /// Where the local driver keeps stacks [default: <data-dir>/local]
+    #[arg(long, env = "STACKFLEET_LOCAL_ROOT", value_name = "DIR")]
+    pub local_root: Option<PathBuf>,
+    /// Shown beside its results [default: <host>-<process id>]
+    #[arg(long, env = "STACKFLEET_NAME")]
+    pub name: Option<String>,
+    /// Exit when standard input closes, as it does when the parent process dies
+    #[arg(long, hide = true)]
+    pub supervised: bool,
+}

@@ -1,0 +1,124 @@
+//! `instances …`.
+
+use stackfleet_domain::{AccountId, Region};
+use stackfleet_proto::v1::{
+    CreateStackInstancesRequest, DeleteStackInstancesRequest, DescribeStackInstanceRequest, ListStackInstancesRequest,
+    OperationOptions, StackInstance, UpdateStackInstancesRequest,
+};
+
+use super::{PAGE_SIZE, follow, pages};
+use crate::args::{Deployment, InstancesCommand, TargetFlags};
+use crate::client::{Client, Stub};
+use crate::error::{Error, Result};
+use crate::output::{Report, json, text};
+
+/// Each takes a call of its own, and nobody reads more.
+const MOST_SHOWN: usize = 1_000;
+
+pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Report> {
+    let scope = client.scope();
+    match command {
+        InstancesCommand::Create(deployment) => {
+            let (overrides, options) =
+                (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
+            let Deployment { name: stack_set, targets, operation, .. } = deployment;
+            let request =
+                CreateStackInstancesRequest { scope, stack_set, targets: targets.message(), overrides, options };
+            let response = client.call(request, Stub::create_stack_instances).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        InstancesCommand::Update(deployment) => {
+            let (overrides, options) =
+                (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
+            let Deployment { name: stack_set, targets, operation, .. } = deployment;
+            let request =
+                UpdateStackInstancesRequest { scope, stack_set, targets: targets.message(), overrides, options };
+            let response = client.call(request, Stub::update_stack_instances).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        InstancesCommand::Delete { name: stack_set, targets, retain, operation } => {
+            let options = Some(follow::options(client, &operation)?);
+            let request = DeleteStackInstancesRequest {
+                scope,
+                stack_set,
+                targets: targets.message(),
+                retain_stacks: retain,
+                options,
+            };
+            let response = client.call(request, Stub::delete_stack_instances).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        InstancesCommand::List { name, targets, status, detailed_status, operation_id } => {
+            let request = ListStackInstancesRequest {
+                stack_set: name,
+                status: status.map_or(0, i32::from),
+                detailed_status: detailed_status.map_or(0, i32::from),
+                last_operation_id: operation_id.unwrap_or_default(),
+                ..Default::default()
+            };
+            Ok(Report::list(list(client, request, &targets).await?, "such instances", text::instances))
+        }
+        InstancesCommand::Show { name, targets } => show(client, name, &targets).await,
+    }
+}
+
+fn options(client: &Client, deployment: &Deployment) -> Result<Option<OperationOptions>> {
+    let disable_rollback = deployment.disable_rollback.then_some(true);
+    Ok(Some(OperationOptions { disable_rollback, ..follow::options(client, &deployment.operation)? }))
+}
+
+async fn list(
+    client: &mut Client,
+    request: ListStackInstancesRequest,
+    targets: &TargetFlags,
+) -> Result<Vec<StackInstance>> {
+    let TargetFlags { accounts, regions } = targets;
+    accounts
+        .iter()
+        .try_for_each(|id| id.parse::<AccountId>().map(drop))
+        .map_err(|problem| Error::refused(format!("--accounts: {problem}")))?;
+    regions
+        .iter()
+        .try_for_each(|name| name.parse::<Region>().map(drop))
+        .map_err(|problem| Error::refused(format!("--regions: {problem}")))?;
+    // The server filters by one of each. Longer lists are filtered here.
+    let only = |names: &[String]| if let [name] = names { name.clone() } else { String::new() };
+    let admits = |names: &[String], name: &String| names.is_empty() || names.contains(name);
+    let request = ListStackInstancesRequest {
+        scope: client.scope(),
+        account: only(accounts),
+        region: only(regions),
+        page_size: PAGE_SIZE,
+        ..request
+    };
+    let mut instances = pages(usize::MAX, async |page_token| {
+        let page = client
+            .call(ListStackInstancesRequest { page_token, ..request.clone() }, Stub::list_stack_instances)
+            .await?;
+        Ok((page.instances, page.next_page_token))
+    })
+    .await?;
+    instances.retain(|instance| admits(accounts, &instance.account) && admits(regions, &instance.region));
+    Ok(instances)
+}
+
+async fn show(client: &mut Client, stack_set: String, targets: &TargetFlags) -> Result<Report> {
+    let found =
+        list(client, ListStackInstancesRequest { stack_set: stack_set.clone(), ..Default::default() }, targets).await?;
+    match found.len() {
+        0 => return Err(Error::refused("the stack set has no such instance")),
+        1..=MOST_SHOWN => {}
+        many => {
+            return Err(Error::refused(format!(
+                "{many} instances are too many to show; narrow them with --accounts and --regions"
+            )));
+        }
+    }
+    let mut instances = Vec::new();
+    for StackInstance { account, region, .. } in found {
+        let request =
+            DescribeStackInstanceRequest { scope: client.scope(), stack_set: stack_set.clone(), account, region };
+        instances.extend(client.call(request, Stub::describe_stack_instance).await?.instance);
+    }
+    Ok(Report::new(instances, |all| text::paragraphs(all.iter().map(text::instance)), |all| json::messages(all)))
+}

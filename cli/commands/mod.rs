@@ -1,0 +1,76 @@
+//! One module for each group of commands.
+
+mod apply;
+mod follow;
+mod init;
+mod instances;
+mod operation;
+mod serve;
+mod set;
+mod template;
+
+use stackfleet_proto::trace;
+use tracing::Instrument;
+
+use crate::args::{Cli, ClientCommand, Command, Global, TemplateCommand};
+use crate::client::Client;
+use crate::error::{Error, Exit, Result};
+use crate::output::Report;
+use crate::signals::Signals;
+
+/// Lists are fetched whole, in pages of the most that a server gives.
+const PAGE_SIZE: u32 = 1_000;
+
+pub async fn run(Cli { command, global }: Cli) -> Result<Report> {
+    match command {
+        Command::Init { directory } => init::run(&directory),
+        Command::Template(TemplateCommand::Validate { file }) => template::validate(&file),
+        Command::Server(args) => serve::server(&global, args).await,
+        Command::Worker(args) => serve::worker(&global, args).await,
+        Command::Dev(args) => serve::dev(&global, args).await,
+        Command::Client(command) => with_client(&global, *command).await,
+    }
+}
+
+/// The report is printed after the embedded fleet has stopped, so that a pager holds nothing up.
+async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> {
+    let mut signals = Signals::listen()?;
+    let mut client = Client::new(global)?;
+    let span = tracing::info_span!("stackfleet", otel.kind = "client");
+    trace::continue_from(&span, &std::env::var("TRACEPARENT").unwrap_or_default());
+    let work = async {
+        match command {
+            ClientCommand::Apply { manifest, operation } => apply::run(&mut client, &manifest, operation).await,
+            ClientCommand::Set(command) => set::run(&mut client, command).await,
+            ClientCommand::Instances(command) => instances::run(&mut client, command).await,
+            ClientCommand::Operation(command) => operation::run(&mut client, command).await,
+        }
+    };
+    let finished = tokio::select! {
+        result = Box::pin(work.instrument(span)) => Some(result),
+        () = signals.next() => None,
+    };
+    let result = finished.unwrap_or_else(|| {
+        let fate = if client.has_lasting_server() { "goes on" } else { "is on hold" };
+        let advice =
+            "`stackfleet operation watch SET` follows it to its end, and `stackfleet operation stop SET` stops it";
+        Err(Error::new(Exit::Interrupted, format!("interrupted. An operation that has started {fate}: {advice}")))
+    });
+    let closed = client.close(&mut signals).await;
+    result.and_then(|report| closed.map(|()| report))
+}
+
+/// Fetches pages until there are none left, or until it has `most` items.
+async fn pages<Item>(
+    most: usize,
+    mut page: impl AsyncFnMut(String) -> Result<(Vec<Item>, String)>,
+) -> Result<Vec<Item>> {
+    let (mut items, mut token) = page(String::new()).await?;
+    while !token.is_empty() && items.len() < most {
+        let (more, next) = page(token).await?;
+        items.extend(more);
+        token = next;
+    }
+    items.truncate(most);
+    Ok(items)
+}

@@ -1,0 +1,74 @@
+//! `set …`.
+
+use serde_json::json;
+use stackfleet_proto::v1::{
+    CreateStackSetRequest, DeleteStackSetRequest, DescribeStackSetRequest, ListStackSetsRequest, StackSetSpec,
+    StackSetStatus, UpdateStackSetRequest,
+};
+
+use super::{PAGE_SIZE, follow, pages};
+use crate::args::SetCommand;
+use crate::client::{Client, Stub};
+use crate::error::{Error, Result};
+use crate::output::{self, Report, json, text};
+
+pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
+    let scope = client.scope();
+    match command {
+        SetCommand::Create { name, spec, request_token, preferences } => {
+            let request = CreateStackSetRequest {
+                scope,
+                name,
+                spec: Some(StackSetSpec { default_preferences: Some(preferences.message()), ..spec.message()? }),
+                driver: spec.driver.unwrap_or_default(),
+                request_token: request_token.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
+            };
+            let response = client.call(request, Stub::create_stack_set).await?;
+            response.notices.iter().for_each(output::notice);
+            let set = response.stack_set.unwrap_or_default();
+            let next = format!("stackfleet instances create {} --accounts IDS --regions NAMES", set.name);
+            let text =
+                format!("Created the stack set {}, with the {} driver.\nDeploy it with: {next}", set.name, set.driver);
+            Ok(Report::of(text, json::message(&set)))
+        }
+        SetCommand::Update { name, spec, targets, operation } => {
+            let request = UpdateStackSetRequest {
+                scope,
+                stack_set: name,
+                spec: Some(spec.message()?),
+                driver: spec.driver.unwrap_or_default(),
+                targets: targets.message(),
+                options: Some(follow::options(client, &operation)?),
+            };
+            let response = client.call(request, Stub::update_stack_set).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        SetCommand::Show { name } => {
+            let response =
+                client.call(DescribeStackSetRequest { scope, stack_set: name }, Stub::describe_stack_set).await?;
+            Ok(Report::new(response.stack_set.unwrap_or_default(), text::set, |set| {
+                let mut set = json::message(set);
+                set["template_body"] = response.template_body.into();
+                set
+            }))
+        }
+        SetCommand::List { all } => {
+            let status = if all { StackSetStatus::Unspecified } else { StackSetStatus::Active }.into();
+            let sets = pages(usize::MAX, async |page_token| {
+                let request = ListStackSetsRequest { scope: scope.clone(), status, page_size: PAGE_SIZE, page_token };
+                client.call(request, Stub::list_stack_sets).await.map(|page| (page.stack_sets, page.next_page_token))
+            });
+            Ok(Report::list(sets.await?, "stack sets", text::sets))
+        }
+        SetCommand::Delete { name } => {
+            if !client
+                .call(DeleteStackSetRequest { scope, stack_set: name.clone() }, Stub::delete_stack_set)
+                .await?
+                .existed
+            {
+                return Err(Error::refused(stackfleet_domain::Refusal::SetNotFound(name)));
+            }
+            Ok(Report::of(format!("Deleted the stack set {name}."), json!({ "deleted": name })))
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! How a command ends, and why.
+
+use std::fmt::Display;
+
+use stackfleet_proto::v1::ErrorDetail;
+use tonic::{Code, Status};
+
+/// Scripts rely on these numbers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Done = 0,
+    /// The operation failed or was stopped, or the server is unreachable.
+    Failed = 1,
+    /// Nothing has changed.
+    Refused = 2,
+    ToleratedFailures = 3,
+    Interrupted = 130,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub exit: Exit,
+    pub message: String,
+    /// Present if the server refused the request.
+    pub detail: Option<Box<ErrorDetail>>,
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn new(exit: Exit, message: impl Display) -> Self {
+        Self { exit, message: message.to_string(), detail: None }
+    }
+
+    pub fn refused(message: impl Display) -> Self {
+        Self::new(Exit::Refused, message)
+    }
+
+    pub fn failed(message: impl Display) -> Self {
+        Self::new(Exit::Failed, message)
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let detail = ErrorDetail::from_status(&status).map(Box::new);
+        // The second is how a message that is too large comes back.
+        let is_refusal = detail.is_some() || matches!(status.code(), Code::InvalidArgument | Code::OutOfRange);
+        let message = if status.message().is_empty() { status.code().description() } else { status.message() };
+        Self { detail, ..Self::new(if is_refusal { Exit::Refused } else { Exit::Failed }, message) }
+    }
+}

@@ -1,0 +1,90 @@
+//! The embedded fleet's folder. One process at a time hosts a control plane in it; others join that one.
+
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io::{self, Write};
+use std::net::SocketAddr;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result};
+
+/// Locked by the host for as long as it lives, and holds its [`Host`].
+const HOST_FILE: &str = "host.json";
+
+#[derive(Clone)]
+pub struct DataDir(PathBuf);
+
+/// The right to host. The system takes it back however the process ends.
+pub struct Claim(File);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Host {
+    pub address: SocketAddr,
+    pub tenure: Tenure,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tenure {
+    OneCommand,
+    UntilStopped,
+}
+
+impl DataDir {
+    pub fn new(path: &Path) -> Self {
+        Self(path.to_owned())
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn local_root(&self) -> PathBuf {
+        self.0.join("local")
+    }
+
+    pub fn database_url(&self) -> String {
+        format!("sqlite://{}", self.0.join("stackfleet.db").to_string_lossy().replace('%', "%25").replace('?', "%3F"))
+    }
+
+    /// `None` if another process is the host.
+    pub fn claim(&self) -> Result<Option<Claim>> {
+        self.try_claim()
+            .map_err(|cause| Error::failed(format!("cannot use the data folder {}: {cause}", self.0.display())))
+    }
+
+    fn try_claim(&self) -> io::Result<Option<Claim>> {
+        if !self.0.exists() {
+            // The database holds parameter values, so it is neither for other users nor for git.
+            DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
+            fs::write(self.0.join(".gitignore"), "*\n")?;
+        }
+        let file = File::options().append(true).create(true).open(self.0.join(HOST_FILE))?;
+        match file.try_lock() {
+            Ok(()) => file.set_len(0).map(|()| Some(Claim(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(cause),
+        }
+    }
+
+    /// Only meaningful while a claim is denied, and `None` until that host is ready.
+    pub fn host(&self) -> Option<Host> {
+        serde_json::from_slice(&fs::read(self.0.join(HOST_FILE)).ok()?).ok()
+    }
+}
+
+impl Claim {
+    pub fn announce(&self, host: Host) -> Result<()> {
+        let written = serde_json::to_vec(&host).map_err(io::Error::from).and_then(|json| (&self.0).write_all(&json));
+        written.map_err(|cause| Error::failed(format!("cannot write {HOST_FILE} in the data folder: {cause}")))
+    }
+}
+
+impl Drop for Claim {
+    /// So that nobody tries the old address while the next host is starting.
+    fn drop(&mut self) {
+        let _ = self.0.set_len(0);
+    }
+}

@@ -1,0 +1,76 @@
+//! The embedded fleet's worker processes.
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::Path;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tokio::process::{Child, Command};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::error::{Error, Result};
+use crate::telemetry::LOG_VARIABLE;
+
+const DRIVERS: &str = "local,noop";
+const SLOTS: &str = "512";
+const RESTART_DELAY: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Workers {
+    supervisors: JoinSet<()>,
+    drain: CancellationToken,
+    kill: CancellationToken,
+}
+
+impl Workers {
+    pub fn grow_to(&mut self, count: u16, server: SocketAddr, local_root: &Path) -> Result<()> {
+        let failed = |cause: io::Error| Error::failed(format!("cannot start a worker: {cause}"));
+        for number in self.supervisors.len() + 1..=count.into() {
+            let mut command = Command::new(std::env::current_exe().map_err(failed)?);
+            command.args(["worker", "--supervised", "--driver", DRIVERS, "--slots", SLOTS]);
+            command.args(["--server", &format!("http://{server}"), "--name", &format!("embedded-{number}")]);
+            command.arg("--local-root").arg(std::path::absolute(local_root).map_err(failed)?);
+            if std::env::var_os(LOG_VARIABLE).is_none() {
+                command.env(LOG_VARIABLE, "error");
+            }
+            // In a group of its own, so that Ctrl-C reaches the parent alone, which drains it.
+            command.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).kill_on_drop(true);
+            let child = command.spawn().map_err(failed)?;
+            self.supervisors.spawn(supervise(command, child, self.drain.clone(), self.kill.clone()));
+        }
+        Ok(())
+    }
+
+    /// Drains them, or kills them once `impatience` completes. Either way none is left.
+    pub async fn stop(&mut self, impatience: impl Future<Output = ()>) {
+        self.drain.cancel();
+        tokio::select! {
+            () = async { while self.supervisors.join_next().await.is_some() {} } => {}
+            () = impatience => self.kill.cancel(),
+        }
+        while self.supervisors.join_next().await.is_some() {}
+    }
+}
+
+async fn supervise(mut command: Command, mut child: Child, drain: CancellationToken, kill: CancellationToken) {
+    // Waiting would close it, which the worker takes for its parent's death.
+    let mut _lifeline = child.stdin.take();
+    while let Some(status) = drain.run_until_cancelled(child.wait()).await {
+        tracing::warn!(status = status.map(|status| status.to_string()).ok(), "a worker ended; starting another");
+        match drain.run_until_cancelled(tokio::time::sleep(RESTART_DELAY)).await.map(|()| command.spawn()) {
+            Some(Ok(next)) => child = next,
+            Some(Err(cause)) => tracing::error!(%cause, "cannot start a worker"),
+            None => return,
+        }
+        _lifeline = child.stdin.take();
+    }
+    if let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())) {
+        let _ = kill_process(pid, Signal::TERM);
+    }
+    if kill.run_until_cancelled(child.wait()).await.is_none() {
+        let _ = child.kill().await;
+    }
+}

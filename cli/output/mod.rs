@@ -1,0 +1,109 @@
+//! What a command prints. Results go to standard output; progress, notices and errors to standard error.
+
+pub mod json;
+pub mod progress;
+pub mod text;
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use console::style;
+use serde_json::{Value as Json, json};
+
+use crate::args::Format;
+use crate::error::{Error, Exit, Result};
+
+/// A command's result, of which only the form that was asked for is made.
+pub struct Report {
+    render: Box<dyn FnOnce(Format) -> String>,
+    pub exit: Exit,
+}
+
+impl Report {
+    pub fn new<T: 'static>(
+        value: T,
+        as_text: impl FnOnce(&T) -> String + 'static,
+        as_json: impl FnOnce(&T) -> Json + 'static,
+    ) -> Self {
+        let render = move |format| match format {
+            Format::Text => harmless(as_text(&value).trim_end()),
+            Format::Json => format!("{:#}", as_json(&value)),
+        };
+        Self { render: Box::new(render), exit: Exit::Done }
+    }
+
+    pub fn of(text: String, json: Json) -> Self {
+        Self::new((), |()| text, |()| json)
+    }
+
+    pub fn list<M: prost::Name + 'static>(items: Vec<M>, what: &str, as_text: fn(&[M]) -> String) -> Self {
+        if items.is_empty() {
+            note(format!("There are no {what}."));
+        }
+        Self::new(items, move |items| as_text(items), |items| json::messages(items))
+    }
+
+    /// For a command that has said all that it has to say.
+    pub fn nothing() -> Self {
+        Self { render: Box::new(|_| String::new()), exit: Exit::Done }
+    }
+
+    pub fn print(self, format: Format) -> Result<Exit> {
+        let rendered = (self.render)(format);
+        match if rendered.is_empty() { Ok(()) } else { writeln!(io::stdout(), "{rendered}") } {
+            // A reader that has had enough, such as `head`, is no failure.
+            Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+                Err(Error::failed(format!("cannot write the output: {cause}")))
+            }
+            _ => Ok(self.exit),
+        }
+    }
+}
+
+pub fn finish(format: Format, result: Result<Report>) -> ExitCode {
+    let exit = result.and_then(|report| report.print(format)).unwrap_or_else(|error| {
+        say(style("error:").red().bold().for_stderr(), &error);
+        let mut detail = json::message(&*error.detail.unwrap_or_default());
+        detail["message"] = error.message.into();
+        let _ = Report::of(String::new(), json!({ "error": detail })).print(format);
+        error.exit
+    });
+    ExitCode::from(exit as u8)
+}
+
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", harmless(&message.to_string()));
+}
+
+pub fn notice(message: impl Display) {
+    say(style("note:").cyan().bold().for_stderr(), message);
+}
+
+pub fn warn(message: impl Display) {
+    say(style("warning:").yellow().bold().for_stderr(), message);
+}
+
+fn say(label: impl Display, message: impl Display) {
+    let _ = writeln!(io::stderr(), "{label} {}", one_line(&message.to_string()));
+}
+
+/// Spells out what would move the cursor, recolour the terminal or reverse the text.
+fn harmless(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for character in text.chars() {
+        if character.is_control() && character != '\n'
+            || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// For users' text within a line of ours, where it must not pass for another line.
+fn one_line(text: &str) -> String {
+    harmless(text).replace('\n', "\\n")
+}

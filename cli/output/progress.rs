@@ -1,0 +1,141 @@
+//! An operation's progress on standard error: live bars on a terminal, and plain lines otherwise.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use console::Term;
+use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress};
+
+use super::text::{Label, tally};
+use super::{note, one_line};
+
+/// A plain line for a region that is under way comes at most this often.
+const LINE_INTERVAL: Duration = Duration::from_secs(2);
+/// A wait shorter than this, as for a worker that is just starting, is not worth a word.
+pub const SHORT_WAIT: Duration = Duration::from_secs(1);
+/// The summary has the rest.
+const FAILURE_LINES: usize = 20;
+const SPIN_INTERVAL: Duration = Duration::from_millis(120);
+
+pub struct Progress {
+    surface: Surface,
+    /// The reason for waiting, and since when.
+    waiting: Option<(String, Instant)>,
+}
+
+enum Surface {
+    Live(Bars),
+    Plain(Lines),
+}
+
+impl Progress {
+    pub fn new() -> Self {
+        let bars = MultiProgress::new();
+        let surface = if bars.is_hidden() { Surface::Plain(Lines::default()) } else { Surface::Live(Bars::new(bars)) };
+        Self { surface, waiting: None }
+    }
+
+    /// `failures` are those that are new.
+    pub fn show(&mut self, operation: &Operation, failures: &[OperationResult]) {
+        self.waiting.take_if(|(reason, _)| *reason != operation.waiting_reason);
+        let (reason, since) = self.waiting.get_or_insert_with(|| (operation.waiting_reason.clone(), Instant::now()));
+        let mut state = operation.status().label().to_lowercase();
+        if !reason.is_empty() && since.elapsed() >= SHORT_WAIT {
+            state = format!("waiting: {reason}");
+        }
+        let headline = format!("{}: {} {state}", operation.stack_set, operation.action().label().to_lowercase());
+        match &mut self.surface {
+            Surface::Live(bars) => bars.show(&headline, operation, failures),
+            Surface::Plain(lines) => lines.show(headline, operation, failures),
+        }
+    }
+}
+
+fn failure_line(failure: &OperationResult) -> String {
+    one_line(&format!("{}/{} failed: {}", failure.account, failure.region, failure.status_reason))
+}
+
+fn finished(counts: Counts) -> u32 {
+    counts.succeeded + counts.failed + counts.skipped
+}
+
+fn is_under_way(region: &RegionProgress) -> bool {
+    region.counts.is_some_and(|counts| counts.running + counts.pending > 0)
+}
+
+#[derive(Default)]
+struct Lines {
+    headline: String,
+    regions: HashMap<String, (Counts, Instant)>,
+    failures: usize,
+}
+
+impl Lines {
+    fn show(&mut self, headline: String, operation: &Operation, failures: &[OperationResult]) {
+        if self.headline.is_empty() || headline != self.headline && operation.end_time.is_none() {
+            note(format!("{headline} (operation {})", operation.id));
+            self.headline = headline;
+        }
+        for failure in failures.iter().take(FAILURE_LINES.saturating_sub(self.failures)) {
+            note(format!("  {}", failure_line(failure)));
+        }
+        self.failures += failures.len();
+        for region in &operation.regions {
+            let counts = region.counts.unwrap_or_default();
+            let is_due = match self.regions.get(&region.region) {
+                Some((shown, at)) => *shown != counts && (!is_under_way(region) || at.elapsed() >= LINE_INTERVAL),
+                None => counts.pending < counts.total,
+            };
+            if is_due {
+                note(format!("  {}: {}", region.region, tally(counts)));
+                self.regions.insert(region.region.clone(), (counts, Instant::now()));
+            }
+        }
+    }
+}
+
+/// Cleared when dropped, to make way for the summary.
+struct Bars {
+    all: MultiProgress,
+    headline: ProgressBar,
+    regions: Vec<ProgressBar>,
+    last_failure: ProgressBar,
+}
+
+fn bar(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are ours").progress_chars("━╸─");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+impl Bars {
+    fn new(all: MultiProgress) -> Self {
+        let headline = all.add(bar("{spinner:.cyan} {msg:.bold} {elapsed:.dim}"));
+        headline.enable_steady_tick(SPIN_INTERVAL);
+        Self { headline, regions: Vec::new(), last_failure: all.add(bar("  {wide_msg:.red}")), all }
+    }
+
+    fn show(&mut self, headline: &str, operation: &Operation, failures: &[OperationResult]) {
+        self.headline.set_message(one_line(headline));
+        if let Some(failure) = failures.last() {
+            self.last_failure.set_message(failure_line(failure));
+        }
+        // If they do not all fit, those at the top that are done scroll away.
+        let room = usize::from(Term::stderr().size().0).saturating_sub(4).max(1);
+        let done = operation.regions.iter().take_while(|region| !is_under_way(region)).count();
+        let shown: Vec<_> =
+            operation.regions.iter().skip(done.min(operation.regions.len().saturating_sub(room))).take(room).collect();
+        self.regions.resize_with(shown.len(), || {
+            self.all.insert_before(&self.last_failure, bar("  {prefix} {bar:24.green/dim} {wide_msg}"))
+        });
+
+        let width = shown.iter().map(|region| region.region.len()).max().unwrap_or(0);
+        for (bar, region) in self.regions.iter().zip(shown) {
+            let counts = region.counts.unwrap_or_default();
+            bar.set_length(counts.total.into());
+            bar.set_position(finished(counts).into());
+            bar.set_prefix(one_line(&format!("{:width$}", region.region)));
+            bar.set_message(tally(Counts { pending: 0, ..counts }));
+        }
+    }
+}

@@ -1,0 +1,302 @@
+//! Messages as text for people.
+
+use std::fmt::{Display, Write};
+
+use console::{Alignment, measure_text_width, pad_str};
+use prost_types::Timestamp;
+use stackfleet_proto::v1::{self, Counts, Operation, OperationResult, Parameter, Preferences, StackInstance, StackSet};
+
+use super::one_line;
+
+/// An enum's value as the JSON output has it.
+pub trait Label {
+    fn label(self) -> &'static str;
+}
+
+macro_rules! labels {
+    ($($name:ident),*) => {$(
+        impl Label for v1::$name {
+            fn label(self) -> &'static str {
+                self.as_str_name().trim_start_matches(Self::Unspecified.as_str_name().trim_end_matches("UNSPECIFIED"))
+            }
+        }
+    )*};
+}
+labels!(
+    Action,
+    ConcurrencyMode,
+    DetailedStatus,
+    InstanceStatus,
+    OperationStatus,
+    ParameterSource,
+    RegionConcurrency,
+    ResultStatus,
+    StackSetStatus
+);
+
+/// Columns that are empty in every row are left out. With no rows, so is the heading.
+pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+    let mut rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
+    let used: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+    if !used.is_empty() && heading.iter().any(|title| !title.is_empty()) {
+        rows.insert(0, heading.map(str::to_owned));
+    }
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
+    let mut text = String::new();
+    for row in &rows {
+        let cells: Vec<_> =
+            used.iter().map(|&column| pad_str(&row[column], widths[column], Alignment::Left, None)).collect();
+        let _ = writeln!(text, "{}", cells.join("  ").trim_end());
+    }
+    text
+}
+
+/// Facts that are empty are left out.
+pub fn facts<const N: usize>(facts: [(&str, String); N]) -> String {
+    table(
+        ["", ""],
+        facts.into_iter().filter(|(_, fact)| !fact.is_empty()).map(|(name, fact)| [format!("{name}:"), fact]),
+    )
+}
+
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| format!("{}\n", part.trim_end()))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    match number.try_into().unwrap_or(u64::MAX) {
+        1 => format!("1 {noun}"),
+        number => format!("{number} {noun}s"),
+    }
+}
+
+fn optional(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
+}
+
+fn unless_zero(number: u32) -> String {
+    optional(Some(number).filter(|number| *number > 0))
+}
+
+fn time(time: Option<Timestamp>) -> String {
+    optional(time.map(|time| Timestamp { nanos: 0, ..time }))
+}
+
+/// From its start to its end.
+pub fn duration(operation: &Operation) -> Option<String> {
+    let (start, end) = (operation.start_time?, operation.end_time?);
+    let seconds = ((end.seconds - start.seconds) as f64 + f64::from(end.nanos - start.nanos) / 1e9).max(0.0);
+    Some(match seconds as u64 {
+        0..60 => format!("{seconds:.1}s"),
+        whole @ 60..3_600 => format!("{}m {}s", whole / 60, whole % 60),
+        whole => format!("{}h {}m", whole / 3_600, whole % 3_600 / 60),
+    })
+}
+
+pub fn tally(counts: Counts) -> String {
+    let Counts { total, pending, running, succeeded, failed, cancelled, skipped } = counts;
+    let others = [
+        (failed, "failed"),
+        (skipped, "skipped"),
+        (cancelled, "cancelled"),
+        (running, "running"),
+        (pending, "pending"),
+    ];
+    let others =
+        others.into_iter().filter(|(number, _)| *number > 0).map(|(number, word)| format!(", {number} {word}"));
+    format!("{succeeded} of {total} succeeded{}", others.collect::<String>())
+}
+
+fn preferences(preferences: Option<&Preferences>) -> String {
+    let Some(given) = preferences else { return String::new() };
+    let amount = |count: Option<u32>, percentage: Option<u32>, default| {
+        percentage.map_or_else(|| count.unwrap_or(default).to_string(), |share| format!("{share}%"))
+    };
+    let mode = if given.concurrency_mode() == v1::ConcurrencyMode::Soft { "soft" } else { "strict" };
+    let regions = match given.region_concurrency() {
+        v1::RegionConcurrency::Parallel => "regions in parallel".to_owned(),
+        _ if given.region_order.is_empty() => "one region at a time".to_owned(),
+        _ => format!("one region at a time, first {}", given.region_order.join(", ")),
+    };
+    format!(
+        "{} at once, tolerance {} ({mode}), {regions}",
+        amount(given.max_concurrent_count, given.max_concurrent_percentage, 1),
+        amount(given.failure_tolerance_count, given.failure_tolerance_percentage, 0),
+    )
+}
+
+fn parameters(parameters: &[Parameter]) -> String {
+    let row = |parameter: &Parameter| {
+        [parameter.name.clone(), parameter.value.clone(), parameter.source().label().to_lowercase()]
+    };
+    table(["PARAMETER", "VALUE", "FROM"], parameters.iter().map(row))
+}
+
+fn pairs<'a>(heading: &str, pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
+    table([heading, "VALUE"], pairs.into_iter().map(|(name, value)| [name.clone(), value.clone()]))
+}
+
+fn instance_count(set: &StackSet) -> String {
+    set.instances_by_region.values().copied().map(u64::from).sum::<u64>().to_string()
+}
+
+pub fn set(set: &StackSet) -> String {
+    let head = facts([
+        ("Name", set.name.clone()),
+        ("Id", set.id.clone()),
+        ("Status", set.status().label().to_owned()),
+        ("Description", set.description.clone()),
+        ("Driver", set.driver.clone()),
+        ("Revision", set.revision.to_string()),
+        ("Template", format!("sha256:{}", set.template_digest)),
+        ("Capabilities", set.capabilities.join(", ")),
+        ("Rollback", if set.disable_rollback { "disabled" } else { "enabled" }.to_owned()),
+        ("Preferences", preferences(set.default_preferences.as_ref())),
+        ("Instances", instance_count(set)),
+        ("Updated", time(set.update_time)),
+    ]);
+    let regions = table(
+        ["REGION", "INSTANCES"],
+        set.instances_by_region.iter().map(|(region, count)| [region.clone(), count.to_string()]),
+    );
+    paragraphs([head, parameters(&set.parameters), pairs("TAG", &set.tags), regions])
+}
+
+pub fn sets(sets: &[StackSet]) -> String {
+    let row = |set: &StackSet| {
+        // A deleted set can only be reached by its id.
+        let name = if set.status() == v1::StackSetStatus::Deleted { &set.id } else { &set.name };
+        [
+            name.clone(),
+            set.status().label().to_owned(),
+            set.driver.clone(),
+            set.revision.to_string(),
+            instance_count(set),
+            time(set.update_time),
+            set.description.clone(),
+        ]
+    };
+    table(["NAME", "STATUS", "DRIVER", "REVISION", "INSTANCES", "UPDATED", "DESCRIPTION"], sets.iter().map(row))
+}
+
+pub fn instance(instance: &StackInstance) -> String {
+    let head = facts([
+        ("Account", instance.account.clone()),
+        ("Region", instance.region.clone()),
+        ("Status", format!("{} ({})", instance.status().label(), instance.detailed_status().label())),
+        ("Reason", instance.status_reason.clone()),
+        ("Revision", optional(instance.deployed_revision)),
+        ("Stack name", instance.stack_name.clone()),
+        ("Stack id", instance.stack_id.clone()),
+        ("Last operation", instance.last_operation_id.clone()),
+    ]);
+    paragraphs([head, parameters(&instance.parameters), pairs("OUTPUT", &instance.outputs)])
+}
+
+pub fn instances(instances: &[StackInstance]) -> String {
+    let row = |one: &StackInstance| {
+        let (status, detail) = (one.status().label().to_owned(), one.detailed_status().label().to_owned());
+        [
+            one.account.clone(),
+            one.region.clone(),
+            status,
+            detail,
+            optional(one.deployed_revision),
+            one.status_reason.clone(),
+        ]
+    };
+    table(["ACCOUNT", "REGION", "STATUS", "DETAIL", "REVISION", "REASON"], instances.iter().map(row))
+}
+
+pub fn regions(operation: &Operation) -> String {
+    let row = |region: &v1::RegionProgress| {
+        let Counts { total, pending, running, succeeded, failed, cancelled, skipped } =
+            region.counts.unwrap_or_default();
+        let [failed, skipped, cancelled, running, pending] =
+            [failed, skipped, cancelled, running, pending].map(unless_zero);
+        [region.region.clone(), total.to_string(), succeeded.to_string(), failed, skipped, cancelled, running, pending]
+    };
+    table(
+        ["REGION", "TARGETS", "SUCCEEDED", "FAILED", "SKIPPED", "CANCELLED", "RUNNING", "PENDING"],
+        operation.regions.iter().map(row),
+    )
+}
+
+pub fn operation(operation: &Operation) -> String {
+    let head = facts([
+        ("Operation", operation.id.clone()),
+        ("Stack set", operation.stack_set.clone()),
+        ("Action", operation.action().label().to_owned()),
+        ("Status", operation.status().label().to_owned()),
+        ("Reason", operation.status_reason.clone()),
+        ("Waiting", operation.waiting_reason.clone()),
+        ("Revision", optional(operation.revision)),
+        ("Preferences", preferences(operation.preferences.as_ref())),
+        ("Created", time(operation.create_time)),
+        ("Took", optional(duration(operation))),
+    ]);
+    paragraphs([head, regions(operation)])
+}
+
+pub fn operations(operations: &[Operation]) -> String {
+    let row = |one: &Operation| {
+        let (action, status) = (one.action().label().to_owned(), one.status().label().to_owned());
+        let instances = optional(one.start_time.and(one.counts).map(tally));
+        [
+            one.id.clone(),
+            action,
+            status,
+            time(one.create_time),
+            instances,
+            format!("{}{}", one.status_reason, one.waiting_reason),
+        ]
+    };
+    table(["OPERATION", "ACTION", "STATUS", "CREATED", "INSTANCES", "REASON"], operations.iter().map(row))
+}
+
+pub fn results(results: &[OperationResult]) -> String {
+    let row = |one: &OperationResult| {
+        let attempts = optional(Some(one.attempts).filter(|attempts| *attempts > 1));
+        [
+            one.account.clone(),
+            one.region.clone(),
+            one.status().label().to_owned(),
+            one.worker.clone(),
+            attempts,
+            one.status_reason.clone(),
+        ]
+    };
+    table(["ACCOUNT", "REGION", "STATUS", "WORKER", "ATTEMPTS", "REASON"], results.iter().map(row))
+}
+
+/// One entry for each cause, the commonest first.
+pub fn failures(failures: &[OperationResult]) -> String {
+    const CAUSES: usize = 10;
+    const PLACES: usize = 4;
+    let mut causes = indexmap::IndexMap::<_, Vec<_>>::new();
+    for failure in failures {
+        // Clouds often name the account and region in a message that is otherwise the same.
+        let cause = failure.status_reason.replace(&failure.account, "\0").replace(&failure.region, "\0");
+        causes.entry(cause).or_default().push(failure);
+    }
+    causes.sort_by_cached_key(|_, failures| std::cmp::Reverse(failures.len()));
+    let mut text = String::new();
+    for failures in causes.values().take(CAUSES) {
+        let places: Vec<_> =
+            failures.iter().take(PLACES).map(|one| format!("{}/{}", one.account, one.region)).collect();
+        let more = optional(
+            failures.len().checked_sub(PLACES).filter(|more| *more > 0).map(|more| format!(" and {more} more")),
+        );
+        let _ = writeln!(text, "Failed in {}{more}:\n  {}", places.join(", "), one_line(&failures[0].status_reason));
+    }
+    if causes.len() > CAUSES {
+        let _ = writeln!(text, "And {}.", count(causes.len() - CAUSES, "other cause"));
+    }
+    text
+}
