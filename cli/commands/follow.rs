@@ -95,14 +95,14 @@ pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Foll
         }
     }
     drop(progress);
-    Ok(Followed { stacks: local_stacks(client, &operation).await?, operation, failures })
+    Ok(Followed { stacks: local_stacks(client, request.stack_set, &operation).await?, operation, failures })
 }
 
-async fn local_stacks(client: &mut Client, operation: &Operation) -> Result<String> {
+async fn local_stacks(client: &mut Client, stack_set: String, operation: &Operation) -> Result<String> {
     let has_deployed =
         operation.action() != Action::Delete && operation.counts.is_some_and(|counts| counts.succeeded > 0);
     let Some(root) = client.local_root().filter(|_| has_deployed) else { return Ok(String::new()) };
-    let request = DescribeStackSetRequest { scope: client.scope(), stack_set: operation.stack_set.clone() };
+    let request = DescribeStackSetRequest { scope: client.scope(), stack_set };
     let set = client.call(request, Stub::describe_stack_set).await?.stack_set.filter(|set| set.driver == "local");
     Ok(set.map(|set| format!("{}/<account>/<region>/StackSet-{}-*/", root.display(), set.name)).unwrap_or_default())
 }

@@ -54,6 +54,12 @@ impl Template {
             let message = format!("the template has {} bytes, and {MAX_TEMPLATE_BYTES} are allowed", source.len());
             return Err(Position::START.error(message));
         }
+        if let Some(before) = source.find('\0').map(|index| &source[..index]) {
+            let column = before.rsplit('\n').next().unwrap_or_default().chars().count() + 1;
+            return Err(
+                Position::new(before.matches('\n').count() + 1, column).error("text cannot hold a NUL character")
+            );
+        }
         let root = Node::parse(source)?;
         root.map("a template")?;
         let mut warnings = Vec::new();

@@ -1,0 +1,101 @@
+//! A user's folder, in which commands run with an environment of their own.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value as Json;
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use super::process::{Ended, Process};
+use super::{TEMPLATE, account};
+
+pub struct Desk {
+    folder: TempDir,
+    pub environment: BTreeMap<&'static str, String>,
+}
+
+impl Desk {
+    /// It starts with [`TEMPLATE`] as `template.yaml`.
+    pub fn new() -> Self {
+        // No command may find a real cloud, whatever it would do by default.
+        let environment = [
+            ("AWS_EC2_METADATA_DISABLED", "true"),
+            ("AWS_ACCESS_KEY_ID", "test"),
+            ("AWS_SECRET_ACCESS_KEY", "test"),
+            ("AWS_ENDPOINT_URL", "http://127.0.0.1:9"),
+        ];
+        let folder = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let desk = Self { folder, environment: environment.map(|(name, value)| (name, value.to_owned())).into() };
+        desk.write("template.yaml", TEMPLATE);
+        desk
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+    }
+
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "{name} has no {old:?}");
+        self.write(name, text.replace(old, new));
+    }
+
+    /// `line` is split at spaces.
+    pub fn start(&self, line: &str) -> Process {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_stackfleet"));
+        command.args(line.split(' ').filter(|word| !word.is_empty()));
+        Process::spawn(command.current_dir(self.folder.path()).env_clear().envs(&self.environment))
+    }
+
+    pub async fn run(&self, line: &str) -> Ended {
+        self.start(line).end().await
+    }
+
+    pub async fn ok(&self, line: &str) -> Ended {
+        self.run(line).await.exits(0)
+    }
+
+    pub async fn json(&self, line: &str) -> Json {
+        self.ok(&format!("{line} --output json")).await.json()
+    }
+
+    /// Where the local driver keeps an account's stacks.
+    pub fn place(&self, number: u32, region: &str) -> PathBuf {
+        self.path(".stackfleet/local").join(account(number)).join(region)
+    }
+
+    /// Every resource file of the local driver, with its inode, which changes when it is rewritten.
+    pub fn resources(&self) -> BTreeMap<PathBuf, u64> {
+        let (mut found, mut folders) = (BTreeMap::new(), vec![self.path(".stackfleet/local")]);
+        while let Some(folder) = folders.pop() {
+            for path in fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path()) {
+                if path.is_dir() {
+                    folders.push(path);
+                } else if path.extension().is_some_and(|extension| extension == "json") {
+                    found.insert(path.clone(), path.metadata().unwrap().ino());
+                }
+            }
+        }
+        found
+    }
+
+    /// Null if there is none.
+    pub fn resource(&self, number: u32, region: &str, logical_id: &str) -> Json {
+        let is_it =
+            |path: &PathBuf| path.starts_with(self.place(number, region)) && path.file_stem().unwrap() == logical_id;
+        self.resources()
+            .into_keys()
+            .find(is_it)
+            .map_or(Json::Null, |path| serde_json::from_slice(&fs::read(path).unwrap()).unwrap())
+    }
+}

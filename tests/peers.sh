@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Installs and starts what the tests and the linters need. Source it from the repository's root.
+
+# Nothing that runs from here may find a real cloud.
+export AWS_EC2_METADATA_DISABLED=true AWS_ACCESS_KEY_ID=test AWS_SECRET_ACCESS_KEY=test
+export AWS_ENDPOINT_URL=http://127.0.0.1:9
+
+tools=${STACKFLEET_TEST_TOOLS:-${TMPDIR:-/tmp}/stackfleet-tools-$(id -u)}
+scratch=$(mktemp -d)
+chmod 755 "$scratch"
+stop_commands=()
+
+stop_peers() {
+    for command in "${stop_commands[@]}"; do
+        $command || true
+    done
+    rm -rf "$scratch"
+}
+trap stop_peers EXIT
+
+free_port() {
+    python3 -c 'import socket; s = socket.socket(); s.bind(("127.0.0.1", 0)); print(s.getsockname()[1])'
+}
+
+# need PROGRAM PACKAGE: puts PROGRAM on the PATH, from conda-forge if it is not there.
+need() {
+    PATH=$PATH:$tools/$2/bin
+    command -v "$1" >/dev/null && return
+    if ! command -v micromamba >/dev/null; then
+        echo "$1 is missing: install it, or install micromamba and it will be fetched" >&2
+        exit 1
+    fi
+    micromamba create --yes --quiet --prefix "$tools/$2" --override-channels --channel conda-forge "$2" >&2
+}
+
+# PostgreSQL refuses to run as root.
+as_database_user() {
+    if ((EUID == 0)); then
+        (cd / && setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups "$@")
+    else
+        "$@"
+    fi
+}
+
+stop_postgres() {
+    as_database_user pg_ctl stop --pgdata "$scratch/postgres" --mode immediate --silent
+}
+
+start_postgres() {
+    if ((EUID == 0)) && ! command -v initdb micromamba >/dev/null && [[ ! -d /usr/lib/postgresql ]]; then
+        apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes postgresql
+    fi
+    for folder in /usr/lib/postgresql/*/bin; do
+        PATH=$PATH:$folder
+    done
+    need initdb postgresql
+
+    local data=$scratch/postgres port
+    port=$(free_port)
+    mkdir "$data"
+    ((EUID != 0)) || chown nobody "$data"
+    as_database_user initdb --pgdata "$data" --username postgres --auth trust --encoding UTF8 --no-locale --no-sync >/dev/null
+    stop_commands+=(stop_postgres)
+    as_database_user pg_ctl start --pgdata "$data" --log "$data/log" --wait --silent \
+        --options "-h 127.0.0.1 -p $port -k '' -c max_connections=400"
+    export STACKFLEET_TEST_POSTGRES=postgres://postgres@127.0.0.1:$port/postgres
+}
