@@ -65,6 +65,8 @@ pub(crate) struct Evaluator<'a> {
     pub identity: Option<StackIdentity<'a>>,
     pub cloud: Option<&'a dyn Cloud>,
     pub produced: Cell<usize>,
+    /// Whether a physical id has gone into a value since this was last cleared.
+    pub has_read_physical_id: Cell<bool>,
 }
 
 impl<'a> Evaluator<'a> {
@@ -74,7 +76,16 @@ impl<'a> Evaluator<'a> {
         mappings: &'a IndexMap<String, Json>,
         identity: Option<StackIdentity<'a>>,
     ) -> Self {
-        Self { parameters, values, mappings, conditions: None, identity, cloud: None, produced: Cell::new(0) }
+        Self {
+            parameters,
+            values,
+            mappings,
+            conditions: None,
+            identity,
+            cloud: None,
+            produced: Cell::new(0),
+            has_read_physical_id: Cell::new(false),
+        }
     }
 
     /// The value, or null for `AWS::NoValue`. Lists and mappings leave nulls out.
@@ -230,7 +241,10 @@ impl<'a> Evaluator<'a> {
                 _ => placeholder(name).into(),
             },
             _ if PSEUDO_PARAMETERS.contains(&name) => placeholder(name).into(),
-            _ => self.deployed(name, at, |cloud| cloud.physical_id(name).map(Json::from))?,
+            _ => {
+                self.has_read_physical_id.set(true);
+                self.deployed(name, at, |cloud| cloud.physical_id(name).map(Json::from))?
+            }
         })
     }
 
@@ -274,7 +288,15 @@ impl<'a> Evaluator<'a> {
         if let Form::List(items) = &items.form {
             return self.value(items.get(index).ok_or_else(|| beyond(items.len()))?);
         }
-        match self.value(items)? {
+        let had_read = self.has_read_physical_id.replace(false);
+        let list = self.value(items)?;
+        let is_cut_from_id = self.has_read_physical_id.get() && matches!(items.form, Form::Call(Function::Split, _));
+        self.has_read_physical_id.set(had_read || self.has_read_physical_id.get());
+        match list {
+            // Only the cloud knows the form of a real id, which is often an ARN with several parts.
+            Json::Array(parts) if is_cut_from_id && index >= parts.len() => {
+                Ok(placeholder(&format!("part {index} of a physical id")).into())
+            }
             Json::Array(items) => items.get(index).cloned().ok_or_else(|| beyond(items.len())),
             Json::String(list) if list.contains(PLACEHOLDER_MARK) => {
                 Ok(placeholder(&format!("item {index} of {list}")).into())

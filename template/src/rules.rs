@@ -1,9 +1,9 @@
 //! The `Rules` section: assertions about parameter values.
 
-use crate::diagnostic::{Position, Result};
+use crate::diagnostic::{Diagnostic, Position, Result};
 use crate::document::Node;
 use crate::evaluate::Evaluator;
-use crate::expression::Expression;
+use crate::expression::{Expression, Form, Function, scalar_text};
 use crate::parameter::ValueError;
 
 #[derive(Debug, Clone)]
@@ -20,8 +20,21 @@ struct Assertion {
     description: Option<String>,
 }
 
+impl Assertion {
+    /// Converters from YAML leave such an assertion where they drop the tag of `!ValueOf [List, Attribute]`.
+    fn can_never_hold(&self) -> bool {
+        let Form::Call(Function::EachMemberEquals, arguments) = &self.test.form else { return false };
+        let Some(Form::List(members)) = arguments.first().map(|list| &list.form) else { return false };
+        let mut literals = members.iter().filter_map(|member| match &member.form {
+            Form::Literal(value) => scalar_text(value),
+            _ => None,
+        });
+        literals.next().is_some_and(|first| literals.any(|other| other != first))
+    }
+}
+
 impl Rule {
-    pub fn parse(name: &str, node: &Node) -> Result<Self> {
+    pub fn parse(name: &str, node: &Node, warnings: &mut Vec<Diagnostic>) -> Result<Self> {
         let what = format!("rule `{name}`");
         node.allow_keys(&["RuleCondition", "Assertions"], &what)?;
         let assertion = |node: &Node| {
@@ -31,16 +44,15 @@ impl Rule {
                 description: node.get("AssertDescription").and_then(Node::as_text).map(str::to_owned),
             })
         };
-        Ok(Self {
-            name: name.to_owned(),
-            condition: node.get("RuleCondition").map(Expression::parse).transpose()?,
-            assertions: node
-                .require("Assertions", &what)?
-                .list("Assertions")?
-                .iter()
-                .map(assertion)
-                .collect::<Result<_>>()?,
-        })
+        let mut assertions: Vec<_> =
+            node.require("Assertions", &what)?.list("Assertions")?.iter().map(assertion).collect::<Result<_>>()?;
+        // The fault is the template's, and refusing would blame values that nobody could correct.
+        let hopeless = assertions.extract_if(.., |assertion| assertion.can_never_hold());
+        warnings.extend(hopeless.map(|assertion| {
+            assertion.at.error(format!("no values can satisfy this assertion of {what}, so it is left to the cloud"))
+        }));
+        let condition = node.get("RuleCondition").map(Expression::parse).transpose()?;
+        Ok(Self { name: name.to_owned(), condition, assertions })
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {

@@ -65,7 +65,10 @@ impl Template {
         let mut warnings = Vec::new();
         let mut template = Self {
             parameters: parameters(&root, &mut warnings)?,
-            rules: root.section("Rules")?.map(|(name, rule)| Rule::parse(name, rule)).collect::<Result<_>>()?,
+            rules: root
+                .section("Rules")?
+                .map(|(name, rule)| Rule::parse(name, rule, &mut warnings))
+                .collect::<Result<_>>()?,
             transforms: transforms(&root)?,
             warnings,
             body: Body::default(),

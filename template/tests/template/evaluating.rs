@@ -56,6 +56,7 @@ fn functions_give_what_cloudformation_gives() {
         ("!Join [':', [a, 1, !Ref AWS::NoValue, !Ref AWS::StackName]]", json!("a:1:base")),
         ("!Select ['1', !Split [',', 'x,,z']]", json!("")),
         ("!Select [1, [!Ref AWS::NoValue, second]]", json!("second")),
+        ("!Select [1, !Split [/, !Ref Bucket]]", json!(placeholder("part 1 of a physical id"))),
         ("!Select [1, !GetAZs '']", json!("cn-north-1b")),
         ("!If [IsDevInChina, yes please, !Ref Absent]", json!("yes please")),
         ("{A: !If [IsProd, 1, !Ref AWS::NoValue], Condition: {Null: x}}", json!({"Condition": {"Null": "x"}})),
@@ -152,4 +153,16 @@ Outputs:
     );
     let error = template.check_values(&Values::from([("Teams", "mobile")])).unwrap_err();
     assert!(error.to_string().contains("no parameter or resource is named `QueuewebIn`"), "{error}");
+}
+
+#[test]
+fn an_assertion_that_no_values_can_satisfy_is_a_warning() {
+    let source = "
+Parameters: {Vpc: {Type: String}}
+Rules: {InVpc: {Assertions: [{Assert: {'Fn::EachMemberEquals': [[Subnets, VpcId], !Ref Vpc]}}]}}
+Resources: {A: {Type: A::B::C}}
+";
+    let template = Template::parse(source).unwrap();
+    assert!(template.warnings()[0].message.contains("no values can satisfy"));
+    assert_eq!(template.check_values(&Values::from([("Vpc", "vpc-1")])), Ok(()));
 }

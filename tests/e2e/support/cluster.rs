@@ -96,7 +96,7 @@ impl Cluster {
 
     /// Watches the set's latest operation until `holds`.
     pub async fn until(&self, set: &str, holds: impl Fn(&Operation) -> bool) -> Operation {
-        let request = WatchOperationRequest { stack_set: set.to_owned(), ..Default::default() };
+        let request = WatchOperationRequest { stack_set: set.to_owned(), failures_only: true, ..Default::default() };
         let mut stream = self.client().await.watch_operation(request).await.unwrap().into_inner();
         loop {
             let operation = stream.message().await.unwrap().expect("the operation ended first").operation.unwrap();
