@@ -67,13 +67,14 @@ pub async fn by_accounts(
     region: &Region,
     accounts: &[&AccountId],
 ) -> Result<Vec<Instance>> {
-    select()
-        .push("WHERE set_id = ? AND region = ? AND account IN ?")
-        .bind(set)
-        .bind(region)
-        .list(accounts)
-        .rows(tx, read)
-        .await
+    // Given a list for an index's last column, PostgreSQL would scan the whole region.
+    let keys =
+        sql("SELECT (SELECT id FROM instance WHERE set_id = ? AND region = ? AND account = batch.account) FROM ?")
+            .bind(set)
+            .bind(region)
+            .batch(["account"], accounts.iter().map(|account| [account.cell()]));
+    let keys: Vec<_> = keys.column::<Option<InstanceKey>>(tx).await?.into_iter().flatten().collect();
+    by_keys(tx, &keys).await
 }
 
 /// In order of account. `filter` is applied to the stored state, and its region is ignored.
