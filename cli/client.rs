@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use stackfleet_control_plane::AllowedUrl;
 use stackfleet_proto::v1::Scope;
+use stackfleet_proto::v1::organization_service_client::OrganizationServiceClient;
 use stackfleet_proto::v1::stack_set_service_client::StackSetServiceClient;
 use stackfleet_proto::{MAX_MESSAGE_BYTES, trace};
 use tokio::time::Instant;
@@ -25,12 +27,29 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub type Stub = StackSetServiceClient<Channel>;
+pub type OrgStub = OrganizationServiceClient<Channel>;
+
+/// The generated client of one service.
+pub trait Service {
+    fn on(channel: Channel) -> Self;
+}
+
+macro_rules! services {
+    ($($stub:ty),*) => {$(
+        impl Service for $stub {
+            fn on(channel: Channel) -> Self {
+                Self::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
+            }
+        }
+    )*};
+}
+services!(Stub, OrgStub);
 
 /// Connects at the first call, so that a command with bad input starts nothing.
 pub struct Client {
     place: Place,
     scope: Scope,
-    stub: Option<Stub>,
+    channel: Option<Channel>,
     has_answered: bool,
     failing_since: Option<Instant>,
 }
@@ -42,6 +61,7 @@ enum Place {
 
 struct Embedded {
     data_dir: DataDir,
+    allowed_urls: Vec<AllowedUrl>,
     /// Present if this process is the host.
     fleet: Option<Fleet>,
     wants_workers: bool,
@@ -71,11 +91,21 @@ impl Client {
             Some(server) => Place::Remote(Box::new(endpoint(server)?)),
             None => {
                 let data_dir = DataDir::new(&global.data_dir);
-                Place::Embedded(Box::new(Embedded { data_dir, fleet: None, wants_workers: false, has_said_so: false }))
+                Place::Embedded(Box::new(Embedded {
+                    data_dir,
+                    allowed_urls: global.allowed_urls.clone(),
+                    fleet: None,
+                    wants_workers: false,
+                    has_said_so: false,
+                }))
             }
         };
-        let scope = Scope { home_region: global.home_region.clone().unwrap_or_default() };
-        Ok(Self { place, scope, stub: None, has_answered: false, failing_since: None })
+        let scope = Scope {
+            home_region: global.home_region.clone().unwrap_or_default(),
+            call_as: global.call_as.map_or(0, i32::from),
+            account: global.as_account.clone().unwrap_or_default(),
+        };
+        Ok(Self { place, scope, channel: None, has_answered: false, failing_since: None })
     }
 
     pub fn scope(&self) -> Option<Scope> {
@@ -99,6 +129,11 @@ impl Client {
             && matches!(data_dir.claim(), Ok(None))
     }
 
+    /// Whether [`Client::want_workers`] would set going again whatever was left unfinished.
+    pub fn would_resume(&self) -> bool {
+        matches!(&self.place, Place::Embedded(embedded) if embedded.fleet.is_some() && !embedded.wants_workers)
+    }
+
     /// Has the embedded fleet run workers, now and if this process becomes its host later.
     pub fn want_workers(&mut self) -> Result<()> {
         let Place::Embedded(embedded) = &mut self.place else { return Ok(()) };
@@ -107,10 +142,10 @@ impl Client {
     }
 
     /// Repeats the call while the server cannot be reached, so `message` must be safe to repeat.
-    pub async fn call<Message: Clone, Reply>(
+    pub async fn call<S: Service, Message: Clone, Reply>(
         &mut self,
         message: Message,
-        rpc: impl AsyncFn(&mut Stub, Request<Message>) -> std::result::Result<Response<Reply>, Status>,
+        rpc: impl AsyncFn(&mut S, Request<Message>) -> std::result::Result<Response<Reply>, Status>,
     ) -> Result<Reply> {
         loop {
             let mut request = Request::new(message.clone());
@@ -120,7 +155,7 @@ impl Client {
                 request.metadata_mut().insert(trace::HEADER, traceparent);
             }
             let result = match self.connect().await? {
-                Some(stub) => rpc(stub, request).await,
+                Some(channel) => rpc(&mut S::on(channel), request).await,
                 None => Err(Status::unavailable("its host is still starting")),
             };
             match result {
@@ -149,25 +184,24 @@ impl Client {
             let cause = root_cause.map_or_else(|| status.message().to_owned(), ToString::to_string);
             return Err(Error::failed(format!("cannot reach {server}: {cause}")));
         }
-        self.stub = None;
+        self.channel = None;
         tokio::time::sleep(RETRY_DELAY).await;
         Ok(())
     }
 
-    async fn connect(&mut self) -> Result<Option<&mut Stub>> {
-        if self.stub.is_none() {
+    async fn connect(&mut self) -> Result<Option<Channel>> {
+        if self.channel.is_none() {
             let endpoint = match &mut self.place {
                 Place::Remote(endpoint) => Some((**endpoint).clone()),
                 Place::Embedded(embedded) => embedded.host_or_join().await?,
             };
-            self.stub = endpoint
-                .map(|endpoint| Stub::new(endpoint.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES));
+            self.channel = endpoint.map(|endpoint| endpoint.connect_lazy());
         }
-        Ok(self.stub.as_mut())
+        Ok(self.channel.clone())
     }
 
     pub async fn close(self, signals: &mut Signals) -> Result<()> {
-        drop(self.stub);
+        drop(self.channel);
         let Place::Embedded(embedded) = self.place else { return Ok(()) };
         let Some(fleet) = embedded.fleet else { return Ok(()) };
         fleet.shut_down(signals).await
@@ -180,7 +214,7 @@ impl Embedded {
         if self.fleet.is_none()
             && let Some(claim) = self.data_dir.claim()?
         {
-            let fleet = self.fleet.insert(Fleet::for_command(&self.data_dir, claim).await?);
+            let fleet = self.fleet.insert(Fleet::for_command(&self.data_dir, claim, &self.allowed_urls).await?);
             fleet.staff(if self.wants_workers { fleet::WORKERS } else { 0 })?;
         }
         let Some(address) =

@@ -37,6 +37,15 @@ impl Error {
         Self::new(Exit::Refused, message)
     }
 
+    /// Names the file that a refused request was made from.
+    pub fn in_file(self, path: &std::path::Path) -> Self {
+        if self.exit == Exit::Refused {
+            Self { message: format!("{}: {}", path.display(), self.message), ..self }
+        } else {
+            self
+        }
+    }
+
     pub fn failed(message: impl Display) -> Self {
         Self::new(Exit::Failed, message)
     }

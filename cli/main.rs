@@ -7,9 +7,11 @@ mod error;
 mod files;
 mod fleet;
 mod manifest;
+mod organization_file;
 mod output;
 mod signals;
 mod telemetry;
+mod yaml;
 
 use std::process::ExitCode;
 

@@ -1,53 +1,67 @@
 //! The manifest: one file that says what a set deploys, and where.
 
 use std::collections::BTreeMap;
-use std::fmt::{self, Display};
-use std::marker::PhantomData;
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
-use stackfleet_domain::{AccountId, Region, SetName};
+use stackfleet_domain::{AccountId, Region, RoleArn, RoleName, SetName, UnitId};
 use stackfleet_proto::v1;
 
-use crate::args::{Amount, Mode, PreferenceFlags, RegionConcurrency};
+use crate::args::{Amount, Filter, Mode, PermissionModel, PreferenceFlags, RegionConcurrency};
 use crate::error::Result;
 use crate::files;
+use crate::yaml::{self, Parsed, or_empty, texts};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Manifest {
     name: Parsed<SetName>,
     template: PathBuf,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     driver: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     description: String,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     parameters: Parameters,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     capabilities: Vec<String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     tags: BTreeMap<String, String>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     disable_rollback: bool,
+    #[serde(default, deserialize_with = "or_empty")]
+    managed_execution: bool,
+    permission_model: Option<Parsed<PermissionModel>>,
+    auto_deployment: Option<AutoDeployment>,
+    #[serde(default, deserialize_with = "or_empty")]
+    depends_on: Vec<String>,
+    #[serde(alias = "administration_role")]
+    administration_role_arn: Option<Parsed<RoleArn>>,
+    #[serde(alias = "execution_role")]
+    execution_role_name: Option<Parsed<RoleName>>,
     targets: Vec<Rule>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     preferences: Preferences,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Rule {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     accounts: Vec<Parsed<AccountId>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     exclude: Vec<Parsed<AccountId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    ous: Vec<Parsed<UnitId>>,
+    filter: Option<Parsed<Filter>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    tags: BTreeMap<String, String>,
     regions: Vec<Parsed<Region>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     parameters: Parameters,
 }
 
@@ -58,14 +72,41 @@ struct Preferences {
     failure_tolerance: Option<Parsed<Amount>>,
     concurrency_mode: Option<Parsed<Mode>>,
     region_concurrency: Option<Parsed<RegionConcurrency>>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     region_order: Vec<Parsed<Region>>,
+}
+
+/// Either just `true` or `false`, or these two keys.
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected true, false, or the keys enabled and retain_stacks_on_account_removal"
+)]
+enum AutoDeployment {
+    Switch(bool),
+    Whole {
+        enabled: Option<bool>,
+        #[serde(default)]
+        retain_stacks_on_account_removal: bool,
+    },
+}
+
+impl From<AutoDeployment> for v1::AutoDeployment {
+    fn from(given: AutoDeployment) -> Self {
+        match given {
+            AutoDeployment::Switch(enabled) => Self { enabled, retain_stacks_on_account_removal: false },
+            AutoDeployment::Whole { enabled, retain_stacks_on_account_removal } => {
+                Self { enabled: enabled.unwrap_or(true), retain_stacks_on_account_removal }
+            }
+        }
+    }
 }
 
 /// The request that applies the manifest at `path`, less its options. Also returns its preferences.
 pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> {
-    let text = files::read_text(path, files::MAX_YAML_BYTES)?;
-    let manifest: Manifest = files::parse_yaml(path, &text)?;
+    let text = files::read_text(path, yaml::MAX_YAML_BYTES)?;
+    let manifest: Manifest = yaml::parse(path, &text)?;
     let (body, _) = files::read_template(&path.with_file_name("").join(&manifest.template))?;
     let preferences = PreferenceFlags::from(manifest.preferences);
     let spec = v1::StackSetSpec {
@@ -76,10 +117,21 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
         description: Some(manifest.description),
         disable_rollback: Some(manifest.disable_rollback),
         default_preferences: Some(preferences.message()),
+        permission_model: manifest.permission_model.map_or(0, |model| model.0.into()),
+        managed_execution: Some(manifest.managed_execution),
+        auto_deployment: manifest.auto_deployment.map(Into::into),
+        depends_on: Some(v1::Dependencies { stack_sets: manifest.depends_on }),
+        administration_role_arn: Some(
+            manifest.administration_role_arn.map(|role| role.0.to_string()).unwrap_or_default(),
+        ),
+        execution_role_name: Some(manifest.execution_role_name.map(|role| role.0.to_string()).unwrap_or_default()),
     };
     let rule = |rule: Rule| v1::TargetRule {
         accounts: texts(rule.accounts),
         exclude: texts(rule.exclude),
+        ous: texts(rule.ous),
+        filter: rule.filter.map_or(0, |filter| filter.0.into()),
+        tags: rule.tags,
         regions: texts(rule.regions),
         parameters: rule.parameters.values(&text),
     };
@@ -102,32 +154,6 @@ impl From<Preferences> for PreferenceFlags {
             region_concurrency: preferences.region_concurrency.map(|parsed| parsed.0),
             region_order: texts(preferences.region_order),
         }
-    }
-}
-
-/// Parsed from a scalar's own spelling, so that `012345678901` needs no quotes, and checked while
-/// the parser still knows the line.
-pub struct Parsed<T>(pub T);
-
-fn texts<T: Display>(items: Vec<Parsed<T>>) -> Vec<String> {
-    items.into_iter().map(|item| item.0.to_string()).collect()
-}
-
-impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        struct Parser<T>(PhantomData<T>);
-        impl<T: FromStr<Err: Display>> Visitor<'_> for Parser<T> {
-            type Value = Parsed<T>;
-
-            fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-                formatter.write_str("a single value")
-            }
-
-            fn visit_str<E: de::Error>(self, text: &str) -> std::result::Result<Parsed<T>, E> {
-                text.trim().parse().map(Parsed).map_err(E::custom)
-            }
-        }
-        deserializer.deserialize_string(Parser(PhantomData))
     }
 }
 

@@ -2,15 +2,21 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand, ValueEnum};
+use clap::{ArgGroup, Args, Subcommand};
 
-use super::flags::{OperationFlags, ParameterFlags, PreferenceFlags, SpecFlags, TargetFlags};
+use super::{
+    DetailedStatus, DriftStatus, InstanceStatus, OperationFlags, OrgArgs, ParameterFlags, PlaceFlags, PreferenceFlags,
+    ResultStatus, SpecFlags, TargetFlags,
+};
 
 #[derive(Subcommand)]
 pub enum ClientCommand {
     /// Create or update a set to match a manifest, and roll it out
     Apply {
         manifest: PathBuf,
+        /// Afterwards, delete the instances that the manifest does not target
+        #[arg(long)]
+        prune: bool,
         #[command(flatten)]
         operation: OperationFlags,
     },
@@ -23,14 +29,19 @@ pub enum ClientCommand {
     /// Follow, inspect and stop a set's operations
     #[command(subcommand)]
     Operation(OperationCommand),
+    /// Work with the organization
+    Org(OrgArgs),
 }
 
 #[derive(Subcommand)]
 pub enum SetCommand {
     /// Create a set with no instances. Preferences become its defaults
-    #[command(mut_arg("template", |template| template.required(true)))]
+    #[command(group(ArgGroup::new("source").required(true).args(["template", "template_url", "from_stack"])))]
     Create {
         name: String,
+        /// Import this stack, and take its template and values
+        #[arg(long, value_name = "ARN")]
+        from_stack: Option<String>,
         #[command(flatten)]
         spec: SpecFlags,
         /// Makes the command safe to repeat
@@ -57,6 +68,30 @@ pub enum SetCommand {
         #[arg(long)]
         all: bool,
     },
+    /// Check every stack against what was deployed to it
+    Drift {
+        name: String,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
+    /// Take existing stacks into a set, without changing them
+    Import {
+        name: String,
+        /// The stacks' ARNs, separated by commas
+        #[arg(long, alias = "stack-id", value_delimiter = ',', value_name = "ARNS")]
+        stack_ids: Vec<String>,
+        /// ARNs from a file
+        #[arg(long, value_name = "FILE")]
+        stack_ids_file: Option<PathBuf>,
+        /// ARNs from a file that the server fetches
+        #[arg(long, value_name = "URL")]
+        stack_ids_url: Option<String>,
+        /// For a service-managed set: the units that the stacks' accounts are under
+        #[arg(long, value_delimiter = ',', value_name = "IDS")]
+        ous: Vec<String>,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
     /// Delete a set that has no instances
     Delete { name: String },
 }
@@ -81,8 +116,9 @@ pub enum InstancesCommand {
     /// List instances
     List {
         name: String,
-        #[command(flatten)]
-        targets: TargetFlags,
+        /// Only those whose last check for drift found this
+        #[arg(long, ignore_case = true, value_name = "STATUS")]
+        drift_status: Option<DriftStatus>,
         /// Only those with this status
         #[arg(long, ignore_case = true)]
         status: Option<InstanceStatus>,
@@ -92,12 +128,14 @@ pub enum InstancesCommand {
         /// Only those whose latest operation is this one
         #[arg(long, value_name = "ID")]
         operation_id: Option<String>,
+        #[command(flatten)]
+        places: PlaceFlags,
     },
-    /// Show instances with their parameters and outputs
+    /// Show instances with their parameters, outputs and drift
     Show {
         name: String,
         #[command(flatten)]
-        targets: TargetFlags,
+        places: PlaceFlags,
     },
 }
 
@@ -149,25 +187,4 @@ pub struct OperationName {
     pub name: String,
     /// The operation [default: the latest]
     pub id: Option<String>,
-}
-
-/// Makes a flag's values of some variants of one of the contract's enums.
-macro_rules! status_flags {
-    ($($name:ident { $($variant:ident),* })*) => {$(
-        #[derive(Clone, Copy, ValueEnum)]
-        #[value(rename_all = "snake_case")]
-        pub enum $name { $($variant),* }
-
-        impl From<$name> for i32 {
-            fn from(status: $name) -> Self {
-                match status { $($name::$variant => stackfleet_proto::v1::$name::$variant.into()),* }
-            }
-        }
-    )*};
-}
-
-status_flags! {
-    InstanceStatus { Current, Outdated, Inoperable }
-    DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount }
-    ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
 }

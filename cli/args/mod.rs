@@ -2,15 +2,22 @@
 
 mod client;
 mod flags;
+mod organization;
 mod serve;
+mod spec;
+mod words;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use stackfleet_control_plane::AllowedUrl;
 
 pub use self::client::*;
 pub use self::flags::*;
+pub use self::organization::*;
 pub use self::serve::*;
+pub use self::spec::*;
+pub use self::words::*;
 use crate::telemetry::Role;
 
 const AFTER_HELP: &str = "\
@@ -41,6 +48,21 @@ pub struct Global {
     /// The region that sets belong to, not where they deploy [default: us-east-1]
     #[arg(long, global = true, env = "STACKFLEET_HOME_REGION", value_name = "REGION")]
     pub home_region: Option<String>,
+    /// Whether to work on your own sets, or on the management account's service-managed ones
+    #[arg(long, global = true, env = "STACKFLEET_CALL_AS", ignore_case = true, value_name = "CAPACITY")]
+    pub call_as: Option<CallAs>,
+    /// Act as this account [default: the management account]
+    #[arg(long, global = true, env = "STACKFLEET_AS_ACCOUNT", value_name = "ID")]
+    pub as_account: Option<String>,
+    /// For a server or the embedded fleet: a host, or the start of a URL, that it may fetch from
+    #[arg(
+        long = "allow-url",
+        global = true,
+        env = "STACKFLEET_ALLOW_URL",
+        value_delimiter = ',',
+        value_name = "PLACE"
+    )]
+    pub allowed_urls: Vec<AllowedUrl>,
     /// With json, standard output holds one JSON value and nothing else
     #[arg(short, long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
     pub output: Format,
@@ -54,7 +76,7 @@ pub enum Format {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write an example manifest and template
+    /// Write an example manifest, template and organization
     Init {
         #[arg(default_value = ".", value_name = "DIR")]
         directory: PathBuf,

@@ -1,11 +1,9 @@
 //! Follows operations to their end, and sums them up.
 
 use serde_json::{Value as Json, json};
-use stackfleet_proto::v1::{
-    Action, DescribeStackSetRequest, Operation, OperationOptions, OperationResult, OperationStatus,
-    WatchOperationRequest,
-};
+use stackfleet_proto::v1::*;
 
+use super::{PAGE_SIZE, instances};
 use crate::args::OperationFlags;
 use crate::client::{Client, Stub};
 use crate::error::{Error, Exit, Result};
@@ -13,25 +11,36 @@ use crate::output::progress::{Progress, SHORT_WAIT};
 use crate::output::text::{self, Label};
 use crate::output::{self, Report, json};
 
+/// How many drifted instances a summary shows, and how many other operations are pointed out.
+const DRIFTED_SHOWN: usize = 20;
+const OTHERS_SHOWN: usize = 3;
+
 /// An operation as it was last seen.
+#[derive(Default)]
 pub struct Followed {
     operation: Operation,
     failures: Vec<OperationResult>,
+    /// The first few, after a check for drift.
+    drifted: Vec<StackInstance>,
     /// Where the local driver has put its stacks, if that is known.
     stacks: String,
 }
 
-/// The options for a request that starts operations.
-pub fn options(client: &Client, flags: &OperationFlags) -> Result<OperationOptions> {
-    if flags.detach && !client.has_lasting_server() {
+pub fn check_detach(client: &Client, detach: bool) -> Result<()> {
+    if detach && !client.has_lasting_server() {
         return Err(Error::refused(
             "--detach needs a server that outlives this command: give --server, or run `stackfleet dev`",
         ));
     }
-    Ok(flags.message())
+    Ok(())
 }
 
-/// What every command does once the server has accepted its operations.
+/// The options for a request that starts operations.
+pub fn options(client: &Client, flags: &OperationFlags) -> Result<OperationOptions> {
+    check_detach(client, flags.detach).map(|()| flags.message())
+}
+
+/// What a command does once the server has accepted its operations.
 pub async fn conclude(
     client: &mut Client,
     flags: &OperationFlags,
@@ -39,25 +48,75 @@ pub async fn conclude(
     notices: Vec<String>,
 ) -> Result<Report> {
     notices.iter().for_each(output::notice);
+    let is_unchanged = operations.is_empty();
+    let headline = if is_unchanged { "unchanged: the set and its instances already match the manifest" } else { "" };
+    sum_up(
+        client,
+        flags.detach,
+        operations,
+        (headline.to_owned(), json!({ "unchanged": is_unchanged, "notices": notices })),
+    )
+    .await
+}
+
+/// The report begins with `headline`, and has the operations added to `fields`.
+pub async fn sum_up(
+    client: &mut Client,
+    detach: bool,
+    operations: Vec<Operation>,
+    (headline, mut fields): (String, Json),
+) -> Result<Report> {
     let mut followed = Vec::new();
+    if !detach {
+        announce_resumed(client, &operations).await?;
+    }
     for operation in operations {
-        followed.push(match flags.detach {
-            true => Followed { operation, failures: Vec::new(), stacks: String::new() },
-            false => watch(client, operation).await?,
+        followed.push(if detach {
+            Followed { operation, ..Followed::default() }
+        } else {
+            watch(client, operation).await?
         });
     }
     let exits = || followed.iter().map(Followed::exit);
     let exit = exits().find(|exit| *exit == Exit::Failed).or_else(|| exits().find(|exit| *exit != Exit::Done));
     let mut report = Report::new(
         followed,
-        |followed| match followed.is_empty() {
-            true => "unchanged: the set and its instances already match the manifest".to_owned(),
-            false => text::paragraphs(followed.iter().map(Followed::text)),
+        |followed| text::paragraphs([headline].into_iter().chain(followed.iter().map(Followed::text))),
+        |followed| {
+            fields["operations"] = followed.iter().map(Followed::json).collect();
+            fields
         },
-        move |followed| json!({ "unchanged": followed.is_empty(), "operations": followed.iter().map(Followed::json).collect::<Json>(), "notices": notices }),
     );
     report.exit = exit.unwrap_or(Exit::Done);
     Ok(report)
+}
+
+/// An operation that was interrupted goes on as soon as there are workers, which must be no surprise.
+pub async fn announce_resumed(client: &mut Client, own: &[Operation]) -> Result<()> {
+    if client.would_resume() && own.iter().any(|operation| operation.end_time.is_none()) {
+        point_out_others(client, "", own, "was left unfinished, and now goes on").await?;
+    }
+    Ok(())
+}
+
+/// Names the oldest unfinished operations other than `own`, of one set or, with no name, of all.
+pub async fn point_out_others(client: &mut Client, stack_set: &str, own: &[Operation], what: &str) -> Result<()> {
+    let request = ListOperationsRequest {
+        scope: client.scope(),
+        stack_set: stack_set.to_owned(),
+        page_size: PAGE_SIZE,
+        unfinished_only: true,
+        ..Default::default()
+    };
+    let unfinished = client.call(request, Stub::list_operations).await?.operations;
+    let others = unfinished
+        .iter()
+        .rev()
+        .filter(|other| !own.iter().any(|own| own.id == other.id && own.stack_set == other.stack_set));
+    for Operation { id, stack_set, .. } in others.take(OTHERS_SHOWN) {
+        output::warn(format!("another operation {what}; to stop it: stackfleet operation stop {stack_set} {id}"));
+    }
+    Ok(())
 }
 
 /// Carries on from where it was if the stream breaks.
@@ -65,14 +124,16 @@ pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Foll
     if operation.end_time.is_none() {
         client.want_workers()?;
     }
+    let scope = client.scope().map(|scope| Scope { home_region: operation.home_region.clone(), ..scope });
+    let stack_set = operation.stack_set.clone();
     let mut request = WatchOperationRequest {
-        scope: client.scope(),
-        stack_set: operation.stack_set.clone(),
+        scope: scope.clone(),
+        stack_set: stack_set.clone(),
         operation_id: operation.id.clone(),
         resume_token: String::new(),
         failures_only: true,
     };
-    let (mut progress, mut failures) = (Progress::new(), Vec::new());
+    let (mut progress, mut followed) = (Progress::new(), Followed::default());
     'connection: loop {
         let mut stream = client.call(request.clone(), Stub::watch_operation).await?;
         loop {
@@ -81,7 +142,7 @@ pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Foll
                 Ok(Ok(Some(message))) => {
                     operation = message.operation.unwrap_or(operation);
                     progress.show(&operation, &message.results);
-                    failures.extend(message.results);
+                    followed.failures.extend(message.results);
                     request.resume_token = message.resume_token;
                 }
                 Ok(Ok(None)) if operation.end_time.is_some() => break 'connection,
@@ -95,16 +156,26 @@ pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Foll
         }
     }
     drop(progress);
-    Ok(Followed { stacks: local_stacks(client, request.stack_set, &operation).await?, operation, failures })
-}
 
-async fn local_stacks(client: &mut Client, stack_set: String, operation: &Operation) -> Result<String> {
-    let has_deployed =
-        operation.action() != Action::Delete && operation.counts.is_some_and(|counts| counts.succeeded > 0);
-    let Some(root) = client.local_root().filter(|_| has_deployed) else { return Ok(String::new()) };
-    let request = DescribeStackSetRequest { scope: client.scope(), stack_set };
-    let set = client.call(request, Stub::describe_stack_set).await?.stack_set.filter(|set| set.driver == "local");
-    Ok(set.map(|set| format!("{}/<account>/<region>/StackSet-{}-*/", root.display(), set.name)).unwrap_or_default())
+    let has_deployed = matches!(operation.action(), Action::Create | Action::Update)
+        && operation.counts.is_some_and(|counts| counts.succeeded > 0);
+    if let Some(root) = client.local_root().filter(|_| has_deployed) {
+        let set = client.call(DescribeStackSetRequest { scope, stack_set }, Stub::describe_stack_set).await?.stack_set;
+        let stacks = |set: StackSet| format!("{}/<account>/<region>/StackSet-{}-*/", root.display(), set.name);
+        followed.stacks = set.filter(|set| set.driver == "local").map(stacks).unwrap_or_default();
+    } else if operation.drift.is_some_and(|drift| drift.drifted > 0) {
+        let drift_status = DriftStatus::Drifted.into();
+        let request = ListStackInstancesRequest {
+            scope,
+            stack_set,
+            drift_status,
+            page_size: DRIFTED_SHOWN as u32,
+            ..Default::default()
+        };
+        let found = client.call(request.clone(), Stub::list_stack_instances).await?.instances;
+        followed.drifted = instances::describe(client, &request.stack_set, found).await?;
+    }
+    Ok(Followed { operation, ..followed })
 }
 
 impl Followed {
@@ -125,25 +196,34 @@ impl Followed {
     }
 
     pub fn text(&self) -> String {
-        let Self { operation, failures, stacks } = self;
+        let Self { operation, failures, drifted, stacks } = self;
         let Operation { id, stack_set, status_reason, .. } = operation;
-        let what = format!("{stack_set}: {} {}", operation.action().label().to_lowercase(), operation.status().label());
+        let what = format!("{stack_set}: {} {}", text::action(operation), operation.status().label());
         if operation.end_time.is_none() {
             return format!("{what}\nFollow it with: stackfleet operation watch {stack_set} {id}");
         }
         let took = text::duration(operation).map(|duration| format!(" in {duration}")).unwrap_or_default();
-        let detail = match self.exit() {
-            Exit::Failed => status_reason.clone(),
-            Exit::ToleratedFailures => text::count(operation.counts.unwrap_or_default().failed, "tolerated failure"),
-            _ => text::count(operation.counts.unwrap_or_default().succeeded, "instance"),
+        let counts = operation.counts.unwrap_or_default();
+        let detail = match (self.exit(), operation.drift) {
+            (Exit::Failed, _) => status_reason.clone(),
+            (_, Some(drift)) => text::drift(drift),
+            (Exit::ToleratedFailures, _) => text::count(counts.failed, "tolerated failure"),
+            _ if counts.skipped > 0 => {
+                format!("{}, and {} skipped", text::count(counts.succeeded, "instance"), counts.skipped)
+            }
+            _ => text::count(counts.succeeded, "instance"),
         };
+        let all_drifted = (drifted.len() == DRIFTED_SHOWN)
+            .then(|| format!("stackfleet instances list {stack_set} --drift-status drifted"));
         let pointers = text::facts([
             ("Stacks", stacks.clone()),
+            ("All drifted", all_drifted.unwrap_or_default()),
             ("Results", format!("stackfleet operation results {stack_set} {id}")),
         ]);
         text::paragraphs([
             format!("{what}{took}: {detail}"),
             text::regions(operation),
+            text::differences(drifted),
             text::failures(failures),
             pointers,
         ])

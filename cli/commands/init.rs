@@ -11,9 +11,11 @@ use crate::files::problem_in;
 use crate::output::Report;
 
 /// The manifest comes first.
-const EXAMPLES: [(&str, &str); 2] = [
+const EXAMPLES: [(&str, &str); 4] = [
     ("baseline.yaml", include_str!("../../docs/examples/baseline.yaml")),
     ("baseline.template.yaml", include_str!("../../docs/examples/baseline.template.yaml")),
+    ("organization.yaml", include_str!("../../docs/examples/organization.yaml")),
+    ("by-unit.yaml", include_str!("../../docs/examples/by-unit.yaml")),
 ];
 
 pub fn run(directory: &Path) -> Result<Report> {

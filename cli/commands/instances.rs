@@ -7,7 +7,7 @@ use stackfleet_proto::v1::{
 };
 
 use super::{PAGE_SIZE, follow, pages};
-use crate::args::{Deployment, InstancesCommand, TargetFlags};
+use crate::args::{Deployment, InstancesCommand, PlaceFlags};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
 use crate::output::{Report, json, text};
@@ -23,7 +23,7 @@ pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Repor
                 (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
             let Deployment { name: stack_set, targets, operation, .. } = deployment;
             let request =
-                CreateStackInstancesRequest { scope, stack_set, targets: targets.message(), overrides, options };
+                CreateStackInstancesRequest { scope, stack_set, targets: targets.message()?, overrides, options };
             let response = client.call(request, Stub::create_stack_instances).await?;
             follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
         }
@@ -32,7 +32,7 @@ pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Repor
                 (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
             let Deployment { name: stack_set, targets, operation, .. } = deployment;
             let request =
-                UpdateStackInstancesRequest { scope, stack_set, targets: targets.message(), overrides, options };
+                UpdateStackInstancesRequest { scope, stack_set, targets: targets.message()?, overrides, options };
             let response = client.call(request, Stub::update_stack_instances).await?;
             follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
         }
@@ -41,24 +41,25 @@ pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Repor
             let request = DeleteStackInstancesRequest {
                 scope,
                 stack_set,
-                targets: targets.message(),
+                targets: targets.message()?,
                 retain_stacks: retain,
                 options,
             };
             let response = client.call(request, Stub::delete_stack_instances).await?;
             follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
         }
-        InstancesCommand::List { name, targets, status, detailed_status, operation_id } => {
+        InstancesCommand::List { name, places, drift_status, status, detailed_status, operation_id } => {
             let request = ListStackInstancesRequest {
                 stack_set: name,
                 status: status.map_or(0, i32::from),
                 detailed_status: detailed_status.map_or(0, i32::from),
+                drift_status: drift_status.map_or(0, i32::from),
                 last_operation_id: operation_id.unwrap_or_default(),
                 ..Default::default()
             };
-            Ok(Report::list(list(client, request, &targets).await?, "such instances", text::instances))
+            Ok(Report::list(list(client, request, &places).await?, "such instances", text::instances))
         }
-        InstancesCommand::Show { name, targets } => show(client, name, &targets).await,
+        InstancesCommand::Show { name, places } => show(client, name, &places).await,
     }
 }
 
@@ -70,9 +71,9 @@ fn options(client: &Client, deployment: &Deployment) -> Result<Option<OperationO
 async fn list(
     client: &mut Client,
     request: ListStackInstancesRequest,
-    targets: &TargetFlags,
+    places: &PlaceFlags,
 ) -> Result<Vec<StackInstance>> {
-    let TargetFlags { accounts, regions } = targets;
+    let PlaceFlags { accounts, regions, ous } = places;
     accounts
         .iter()
         .try_for_each(|id| id.parse::<AccountId>().map(drop))
@@ -98,13 +99,15 @@ async fn list(
         Ok((page.instances, page.next_page_token))
     })
     .await?;
-    instances.retain(|instance| admits(accounts, &instance.account) && admits(regions, &instance.region));
+    instances.retain(|instance| {
+        admits(accounts, &instance.account) && admits(regions, &instance.region) && admits(ous, &instance.ou)
+    });
     Ok(instances)
 }
 
-async fn show(client: &mut Client, stack_set: String, targets: &TargetFlags) -> Result<Report> {
+async fn show(client: &mut Client, stack_set: String, places: &PlaceFlags) -> Result<Report> {
     let found =
-        list(client, ListStackInstancesRequest { stack_set: stack_set.clone(), ..Default::default() }, targets).await?;
+        list(client, ListStackInstancesRequest { stack_set: stack_set.clone(), ..Default::default() }, places).await?;
     match found.len() {
         0 => return Err(Error::refused("the stack set has no such instance")),
         1..=MOST_SHOWN => {}
@@ -114,11 +117,17 @@ async fn show(client: &mut Client, stack_set: String, targets: &TargetFlags) -> 
             )));
         }
     }
+    let instances = describe(client, &stack_set, found).await?;
+    Ok(Report::new(instances, |all| text::paragraphs(all.iter().map(text::instance)), |all| json::messages(all)))
+}
+
+/// Fills in what lists leave out.
+pub async fn describe(client: &mut Client, stack_set: &str, listed: Vec<StackInstance>) -> Result<Vec<StackInstance>> {
     let mut instances = Vec::new();
-    for StackInstance { account, region, .. } in found {
+    for StackInstance { account, region, .. } in listed {
         let request =
-            DescribeStackInstanceRequest { scope: client.scope(), stack_set: stack_set.clone(), account, region };
+            DescribeStackInstanceRequest { scope: client.scope(), stack_set: stack_set.to_owned(), account, region };
         instances.extend(client.call(request, Stub::describe_stack_instance).await?.instance);
     }
-    Ok(Report::new(instances, |all| text::paragraphs(all.iter().map(text::instance)), |all| json::messages(all)))
+    Ok(instances)
 }

@@ -5,6 +5,7 @@ mod follow;
 mod init;
 mod instances;
 mod operation;
+mod organization;
 mod serve;
 mod set;
 mod template;
@@ -40,7 +41,10 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
     trace::continue_from(&span, &std::env::var("TRACEPARENT").unwrap_or_default());
     let work = async {
         match command {
-            ClientCommand::Apply { manifest, operation } => apply::run(&mut client, &manifest, operation).await,
+            ClientCommand::Apply { manifest, prune, operation } => {
+                apply::run(&mut client, &manifest, prune, operation).await
+            }
+            ClientCommand::Org(args) => organization::run(&mut client, args).await,
             ClientCommand::Set(command) => set::run(&mut client, command).await,
             ClientCommand::Instances(command) => instances::run(&mut client, command).await,
             ClientCommand::Operation(command) => operation::run(&mut client, command).await,
@@ -53,7 +57,7 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
     let result = finished.unwrap_or_else(|| {
         let fate = if client.has_lasting_server() { "goes on" } else { "is on hold" };
         let advice =
-            "`stackfleet operation watch SET` follows it to its end, and `stackfleet operation stop SET` stops it";
+            "`stackfleet operation watch SET ID` follows it to its end, and `stackfleet operation stop SET ID` stops it";
         Err(Error::new(Exit::Interrupted, format!("interrupted. An operation that has started {fate}: {advice}")))
     });
     let closed = client.close(&mut signals).await;

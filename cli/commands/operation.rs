@@ -20,6 +20,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
                 let request = ListOperationsRequest {
                     scope: scope.clone(),
                     stack_set: name.clone(),
+                    unfinished_only: false,
                     page_size: PAGE_SIZE,
                     page_token,
                 };
@@ -47,6 +48,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
         }
         OperationCommand::Watch(name) => {
             let operation = describe(client, &name).await?;
+            follow::announce_resumed(client, std::slice::from_ref(&operation)).await?;
             let followed = follow::watch(client, Operation { stack_set: name.name, ..operation }).await?;
             let exit = followed.exit();
             let mut report = Report::new(followed, Followed::text, Followed::json);
@@ -58,6 +60,13 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             let request =
                 StopOperationRequest { scope, operation_id: describe(client, &name).await?.id, stack_set: name.name };
             let operation = client.call(request, Stub::stop_operation).await?.operation.unwrap_or_default();
+            follow::point_out_others(
+                client,
+                &operation.stack_set,
+                std::slice::from_ref(&operation),
+                "on this set goes on",
+            )
+            .await?;
             Ok(Report::new(operation, text::operation, json::message))
         }
     }

@@ -21,12 +21,12 @@ const DEFAULT_SERVER: &str = "http://127.0.0.1:7450";
 pub async fn server(global: &Global, args: ServerArgs) -> Result<Report> {
     let mut signals = Signals::listen()?;
     let server =
-        Server::open(config(args.database, args.default_driver, &args.serving)?).await.map_err(
-            |error| match error {
+        Server::open(config(global, args.database, args.default_driver, &args.serving)?).await.map_err(|error| {
+            match error {
                 ServerError::DatabaseUrl(_) => Error::refused(format!("--database: {error}")),
                 _ => Error::failed(error),
-            },
-        )?;
+            }
+        })?;
     announce(global, server.address(), server.http_address())?;
     server.run(signals.next()).await.map_err(Error::failed)?;
     Ok(Report::nothing())
@@ -35,7 +35,7 @@ pub async fn server(global: &Global, args: ServerArgs) -> Result<Report> {
 pub async fn dev(global: &Global, args: DevArgs) -> Result<Report> {
     let mut signals = Signals::listen()?;
     let data_dir = DataDir::new(&global.data_dir);
-    let config = config(data_dir.database_url(), args.default_driver, &args.serving)?;
+    let config = config(global, data_dir.database_url(), args.default_driver, &args.serving)?;
     let taken = || Error::refused(format!("another stackfleet is running in {}", data_dir.path().display()));
     let mut fleet = Fleet::start(&data_dir, data_dir.claim()?.ok_or_else(taken)?, config, Tenure::UntilStopped).await?;
     fleet.staff(args.workers)?;
@@ -49,7 +49,7 @@ pub async fn dev(global: &Global, args: DevArgs) -> Result<Report> {
     Ok(Report::nothing())
 }
 
-fn config(database: String, default_driver: Driver, flags: &ServingFlags) -> Result<Config> {
+fn config(global: &Global, database: String, default_driver: Driver, flags: &ServingFlags) -> Result<Config> {
     if let Some(address) = [flags.listen, flags.http_listen].iter().find(|address| !address.ip().is_loopback()) {
         return Err(Error::refused(format!(
             "cannot listen on {address}: callers are not authenticated, so only loopback is allowed"
@@ -58,6 +58,7 @@ fn config(database: String, default_driver: Driver, flags: &ServingFlags) -> Res
     let mut config = Config::new(database, flags.listen);
     config.http_listen = Some(flags.http_listen);
     config.default_driver = default_driver;
+    config.allowed_urls = global.allowed_urls.clone();
     config.lease = Duration::from_secs(flags.lease_seconds);
     Ok(config)
 }

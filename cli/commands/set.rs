@@ -1,32 +1,36 @@
 //! `set …`.
 
 use serde_json::json;
-use stackfleet_proto::v1::{
-    CreateStackSetRequest, DeleteStackSetRequest, DescribeStackSetRequest, ListStackSetsRequest, StackSetSpec,
-    StackSetStatus, UpdateStackSetRequest,
-};
+use stackfleet_domain::{Refusal, parse_stack_list};
+use stackfleet_proto::v1::*;
 
 use super::{PAGE_SIZE, follow, pages};
-use crate::args::SetCommand;
+use crate::args::{OperationFlags, SetCommand};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
+use crate::files;
 use crate::output::{self, Report, json, text};
 
 pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
     let scope = client.scope();
     match command {
-        SetCommand::Create { name, spec, request_token, preferences } => {
+        SetCommand::Create { name, from_stack, spec, request_token, preferences } => {
             let request = CreateStackSetRequest {
                 scope,
                 name,
                 spec: Some(StackSetSpec { default_preferences: Some(preferences.message()), ..spec.message()? }),
                 driver: spec.driver.unwrap_or_default(),
+                stack_id: from_stack.unwrap_or_default(),
                 request_token: request_token.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
             };
             let response = client.call(request, Stub::create_stack_set).await?;
+            if let Some(import) = response.operation {
+                return follow::conclude(client, &OperationFlags::default(), vec![import], response.notices).await;
+            }
             response.notices.iter().for_each(output::notice);
             let set = response.stack_set.unwrap_or_default();
-            let next = format!("stackfleet instances create {} --accounts IDS --regions NAMES", set.name);
+            let whom = if set.permission_model() == PermissionModel::ServiceManaged { "--ous" } else { "--accounts" };
+            let next = format!("stackfleet instances create {} {whom} IDS --regions NAMES", set.name);
             let text =
                 format!("Created the stack set {}, with the {} driver.\nDeploy it with: {next}", set.name, set.driver);
             Ok(Report::of(text, json::message(&set)))
@@ -37,10 +41,32 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
                 stack_set: name,
                 spec: Some(spec.message()?),
                 driver: spec.driver.unwrap_or_default(),
-                targets: targets.message(),
+                targets: targets.message()?,
                 options: Some(follow::options(client, &operation)?),
             };
             let response = client.call(request, Stub::update_stack_set).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        SetCommand::Drift { name, operation } => {
+            let request =
+                DetectDriftRequest { scope, stack_set: name, options: Some(follow::options(client, &operation)?) };
+            let response = client.call(request, Stub::detect_drift).await?;
+            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+        }
+        SetCommand::Import { name, mut stack_ids, stack_ids_file, stack_ids_url, ous, operation } => {
+            stack_ids.extend(
+                stack_ids_file.map(|path| files::read_list(&path, parse_stack_list)).transpose()?.into_iter().flatten(),
+            );
+            let options = Some(follow::options(client, &operation)?);
+            let request = ImportStacksRequest {
+                scope,
+                stack_set: name,
+                stack_ids,
+                stack_ids_url: stack_ids_url.unwrap_or_default(),
+                ous,
+                options,
+            };
+            let response = client.call(request, Stub::import_stacks).await?;
             follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
         }
         SetCommand::Show { name } => {
@@ -66,7 +92,8 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
                 .await?
                 .existed
             {
-                return Err(Error::refused(stackfleet_domain::Refusal::SetNotFound(name)));
+                let detail = ErrorDetail { reason: ErrorReason::StackSetNotFound.into(), ..Default::default() };
+                return Err(Error { detail: Some(detail.into()), ..Error::refused(Refusal::SetNotFound(name)) });
             }
             Ok(Report::of(format!("Deleted the stack set {name}."), json!({ "deleted": name })))
         }

@@ -6,7 +6,7 @@ mod workers;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
-use stackfleet_control_plane::{Config, Server, ServerError};
+use stackfleet_control_plane::{AllowedUrl, Config, Server, ServerError};
 use stackfleet_domain::Driver;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
@@ -34,9 +34,10 @@ pub struct Fleet {
 
 impl Fleet {
     /// For the length of one command. It has no workers until they are asked for.
-    pub async fn for_command(data_dir: &DataDir, claim: Claim) -> Result<Self> {
+    pub async fn for_command(data_dir: &DataDir, claim: Claim, allowed_urls: &[AllowedUrl]) -> Result<Self> {
         let mut config = Config::new(data_dir.database_url(), (Ipv4Addr::LOCALHOST, 0).into());
         (config.default_driver, config.lease) = (Driver::Local, LEASE);
+        config.allowed_urls = allowed_urls.to_vec();
         Self::start(data_dir, claim, config, Tenure::OneCommand).await
     }
 

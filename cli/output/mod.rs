@@ -3,6 +3,7 @@
 pub mod json;
 pub mod progress;
 pub mod text;
+pub mod tree;
 
 use std::fmt::Display;
 use std::io::{self, Write};

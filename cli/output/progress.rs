@@ -7,7 +7,7 @@ use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress};
 
-use super::text::{Label, tally};
+use super::text::{Label, action, tally};
 use super::{note, one_line};
 
 /// A plain line for a region that is under way comes at most this often.
@@ -44,7 +44,7 @@ impl Progress {
         if !reason.is_empty() && since.elapsed() >= SHORT_WAIT {
             state = format!("waiting: {reason}");
         }
-        let headline = format!("{}: {} {state}", operation.stack_set, operation.action().label().to_lowercase());
+        let headline = format!("{}: {} {state}", operation.stack_set, action(operation));
         match &mut self.surface {
             Surface::Live(bars) => bars.show(&headline, operation, failures),
             Surface::Plain(lines) => lines.show(headline, operation, failures),

@@ -24,12 +24,13 @@ macro_rules! labels {
 }
 labels!(
     Action,
-    ConcurrencyMode,
+    DriftStatus,
+    PermissionModel,
+    ResourceDriftStatus,
     DetailedStatus,
     InstanceStatus,
     OperationStatus,
     ParameterSource,
-    RegionConcurrency,
     ResultStatus,
     StackSetStatus
 );
@@ -99,6 +100,50 @@ pub fn duration(operation: &Operation) -> Option<String> {
     })
 }
 
+pub fn action(operation: &Operation) -> String {
+    let name = operation.action().label().to_lowercase().replace("detect_drift", "drift check");
+    if operation.automatic { format!("automatic {name}") } else { name }
+}
+
+pub fn drift(summary: v1::DriftSummary) -> String {
+    let others = [(summary.in_progress, "in progress"), (summary.failed, "not checked")]
+        .into_iter()
+        .filter(|(number, _)| *number > 0);
+    let others: String = others.map(|(number, word)| format!(", {number} {word}")).collect();
+    match summary.detection_status() {
+        v1::DetectionStatus::Unspecified => summary.status().label().to_owned(),
+        _ => format!("{} ({} drifted, {} in sync{others})", summary.status().label(), summary.drifted, summary.in_sync),
+    }
+}
+
+/// One row for each property that has drifted, or each resource that is gone.
+pub fn differences(instances: &[StackInstance]) -> String {
+    let mut rows = Vec::new();
+    for instance in instances {
+        for resource in
+            instance.resource_drifts.iter().filter(|resource| resource.status() != v1::ResourceDriftStatus::InSync)
+        {
+            let row = |path, expected, actual| {
+                [
+                    instance.account.clone(),
+                    instance.region.clone(),
+                    resource.logical_id.clone(),
+                    resource.status().label().to_owned(),
+                    path,
+                    expected,
+                    actual,
+                ]
+            };
+            let side = |value: &Option<String>| value.clone().unwrap_or_else(|| "(absent)".to_owned());
+            rows.extend(
+                resource.differences.iter().map(|one| row(one.path.clone(), side(&one.expected), side(&one.actual))),
+            );
+            rows.extend(resource.differences.is_empty().then(|| row(String::new(), String::new(), String::new())));
+        }
+    }
+    table(["ACCOUNT", "REGION", "RESOURCE", "DRIFT", "PROPERTY", "EXPECTED", "ACTUAL"], rows)
+}
+
 pub fn tally(counts: Counts) -> String {
     let Counts { total, pending, running, succeeded, failed, cancelled, skipped } = counts;
     let others = [
@@ -158,14 +203,41 @@ pub fn set(set: &StackSet) -> String {
         ("Capabilities", set.capabilities.join(", ")),
         ("Rollback", if set.disable_rollback { "disabled" } else { "enabled" }.to_owned()),
         ("Preferences", preferences(set.default_preferences.as_ref())),
+        ("Permission model", set.permission_model().label().to_owned()),
+        ("Administration role", set.administration_role_arn.clone()),
+        ("Execution role", set.execution_role_name.clone()),
+        ("Managed execution", if set.managed_execution { "on" } else { "off" }.to_owned()),
+        (
+            "Auto-deployment",
+            optional(set.auto_deployment.map(|auto| match (auto.enabled, auto.retain_stacks_on_account_removal) {
+                (false, _) => "off",
+                (true, false) => "on",
+                (true, true) => "on; accounts that leave keep their stacks",
+            })),
+        ),
+        (
+            "Depends on",
+            set.depends_on
+                .iter()
+                .filter_map(|arn| arn.rsplit('/').next()?.split(':').next())
+                .collect::<Vec<_>>()
+                .join(", "),
+        ),
         ("Instances", instance_count(set)),
+        ("Drift", optional(set.drift.map(drift))),
         ("Updated", time(set.update_time)),
     ]);
     let regions = table(
         ["REGION", "INSTANCES"],
         set.instances_by_region.iter().map(|(region, count)| [region.clone(), count.to_string()]),
     );
-    paragraphs([head, parameters(&set.parameters), pairs("TAG", &set.tags), regions])
+    paragraphs([
+        head,
+        parameters(&set.parameters),
+        pairs("TAG", &set.tags),
+        table(["TARGETED OU", "REGIONS"], set.targeted_ous.iter().map(|one| [one.ou.clone(), one.regions.join(", ")])),
+        regions,
+    ])
 }
 
 pub fn sets(sets: &[StackSet]) -> String {
@@ -192,11 +264,25 @@ pub fn instance(instance: &StackInstance) -> String {
         ("Status", format!("{} ({})", instance.status().label(), instance.detailed_status().label())),
         ("Reason", instance.status_reason.clone()),
         ("Revision", optional(instance.deployed_revision)),
+        ("Targeted OU", instance.ou.clone()),
+        (
+            "Drift",
+            optional(
+                instance
+                    .drift_check_time
+                    .map(|at| format!("{} at {}", instance.drift_status().label(), time(Some(at)))),
+            ),
+        ),
         ("Stack name", instance.stack_name.clone()),
         ("Stack id", instance.stack_id.clone()),
         ("Last operation", instance.last_operation_id.clone()),
     ]);
-    paragraphs([head, parameters(&instance.parameters), pairs("OUTPUT", &instance.outputs)])
+    paragraphs([
+        head,
+        parameters(&instance.parameters),
+        pairs("OUTPUT", &instance.outputs),
+        differences(std::slice::from_ref(instance)),
+    ])
 }
 
 pub fn instances(instances: &[StackInstance]) -> String {
@@ -208,10 +294,12 @@ pub fn instances(instances: &[StackInstance]) -> String {
             status,
             detail,
             optional(one.deployed_revision),
+            optional(one.drift_check_time.map(|_| one.drift_status().label())),
+            one.ou.clone(),
             one.status_reason.clone(),
         ]
     };
-    table(["ACCOUNT", "REGION", "STATUS", "DETAIL", "REVISION", "REASON"], instances.iter().map(row))
+    table(["ACCOUNT", "REGION", "STATUS", "DETAIL", "REVISION", "DRIFT", "OU", "REASON"], instances.iter().map(row))
 }
 
 pub fn regions(operation: &Operation) -> String {
@@ -235,6 +323,7 @@ pub fn operation(operation: &Operation) -> String {
         ("Action", operation.action().label().to_owned()),
         ("Status", operation.status().label().to_owned()),
         ("Reason", operation.status_reason.clone()),
+        ("Drift", optional(operation.drift.map(drift))),
         ("Waiting", operation.waiting_reason.clone()),
         ("Revision", optional(operation.revision)),
         ("Preferences", preferences(operation.preferences.as_ref())),
@@ -246,7 +335,10 @@ pub fn operation(operation: &Operation) -> String {
 
 pub fn operations(operations: &[Operation]) -> String {
     let row = |one: &Operation| {
-        let (action, status) = (one.action().label().to_owned(), one.status().label().to_owned());
+        let (action, status) = (
+            format!("{}{}", one.action().label(), if one.automatic { " (auto)" } else { "" }),
+            one.status().label().to_owned(),
+        );
         let instances = optional(one.start_time.and(one.counts).map(tally));
         [
             one.id.clone(),

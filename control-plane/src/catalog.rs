@@ -1,13 +1,14 @@
-//! Parsed templates, by digest.
+//! What is costly to read and never changes: templates by digest, and the organization by version.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use moka::future::Cache;
-use stackfleet_domain::{Digest, Refusal};
+use stackfleet_domain::{Digest, Organization, Refusal};
 use stackfleet_template::Template;
+use uuid::Uuid;
 
 use crate::error::{Result, joined};
-use crate::store::{self, StoreError, Transaction, templates};
+use crate::store::{self, StoreError, Transaction, organization, templates};
 
 /// Counted in source text. The parsed form is several times larger.
 const CACHED_BYTES: u64 = 32 << 20;
@@ -15,7 +16,10 @@ const CACHED_BYTES: u64 = 32 << 20;
 #[derive(Clone)]
 pub(crate) struct Catalog {
     parsed: Cache<Digest, (Arc<Template>, u32)>,
+    organization: Arc<Mutex<Option<Versioned>>>,
 }
+
+type Versioned = (Uuid, Arc<Organization>);
 
 /// A template that came with a request. It is checked, but not yet stored.
 pub(crate) struct Upload {
@@ -36,7 +40,10 @@ impl Upload {
 
 impl Catalog {
     pub fn new() -> Self {
-        Self { parsed: Cache::builder().max_capacity(CACHED_BYTES).weigher(|_, (_, bytes)| *bytes).build() }
+        Self {
+            parsed: Cache::builder().max_capacity(CACHED_BYTES).weigher(|_, (_, bytes)| *bytes).build(),
+            organization: Arc::default(),
+        }
     }
 
     pub async fn check(&self, body: String) -> Result<Upload> {
@@ -61,6 +68,34 @@ impl Catalog {
         let template = Arc::new(Template::parse(&body).map_err(|problem| unreadable(problem.to_string()))?);
         self.remember(digest, &template, &body).await;
         Ok(template)
+    }
+
+    pub async fn organization(&self, tx: &mut Transaction) -> store::Result<Option<Arc<Organization>>> {
+        let Some(version) = organization::version(tx).await? else { return Ok(None) };
+        let cached =
+            self.organization.lock().ok().and_then(|cached| cached.clone()).filter(|(cached, _)| *cached == version);
+        Ok(Some(match cached {
+            Some((_, organization)) => organization,
+            None => self.keep(version, organization::snapshot(tx).await?),
+        }))
+    }
+
+    pub async fn replace_organization(
+        &self,
+        tx: &mut Transaction,
+        organization: Organization,
+    ) -> store::Result<Arc<Organization>> {
+        let version = Uuid::new_v4();
+        organization::replace(tx, version, &organization).await?;
+        Ok(self.keep(version, organization))
+    }
+
+    fn keep(&self, version: Uuid, organization: Organization) -> Arc<Organization> {
+        let organization = Arc::new(organization);
+        if let Ok(mut cached) = self.organization.lock() {
+            *cached = Some((version, organization.clone()));
+        }
+        organization
     }
 
     async fn remember(&self, digest: &Digest, template: &Arc<Template>, body: &str) {

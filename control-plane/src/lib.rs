@@ -7,9 +7,11 @@ mod api;
 mod catalog;
 mod clock;
 mod error;
+mod fetch;
 mod scheduler;
 mod server;
 mod service;
 mod store;
 
+pub use fetch::AllowedUrl;
 pub use server::{Config, Server, ServerError};

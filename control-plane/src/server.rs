@@ -11,6 +11,7 @@ use tonic::transport::server::TcpIncoming;
 
 use crate::api;
 use crate::catalog::Catalog;
+use crate::fetch::{AllowedUrl, Fetcher};
 use crate::scheduler::Scheduler;
 use crate::service::Service;
 use crate::store::{Store, StoreError};
@@ -32,6 +33,8 @@ pub struct Config {
     pub default_driver: Driver,
     /// A silent worker's tasks go to others within this time plus its drivers' call timeout.
     pub lease: Duration,
+    /// Where templates and lists may be fetched from.
+    pub allowed_urls: Vec<AllowedUrl>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +65,7 @@ impl Config {
             http_listen: None,
             default_driver: Driver::CloudFormation,
             lease: Duration::from_secs(30),
+            allowed_urls: Vec::new(),
         }
     }
 }
@@ -106,6 +110,7 @@ impl Server {
         let service = Service {
             store: store.clone(),
             catalog,
+            fetcher: Fetcher::new(&config.allowed_urls),
             scheduler,
             default_driver: config.default_driver,
             stop: stop.clone(),

@@ -11,7 +11,7 @@ use crate::capability::{self, Capability};
 use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
 use crate::document::Node;
 use crate::evaluate::{Evaluator, StackIdentity, is_unknown};
-use crate::expression::Expression;
+use crate::expression::{Expression, Form, Function};
 use crate::parameter::{Parameter, ValueError, Values};
 use crate::rules::Rule;
 use crate::{for_each, references};
@@ -128,6 +128,23 @@ impl Template {
 
     pub fn output_names(&self) -> impl Iterator<Item = &str> {
         self.body.outputs.keys().map(String::as_str)
+    }
+
+    /// Whether the output's value is made from that of a parameter which passes `test`.
+    pub fn output_uses(&self, output: &str, test: impl Fn(&Parameter) -> bool) -> bool {
+        let mut is_used = false;
+        self.body.outputs.get(output).inspect(|output| {
+            output.value.walk(&mut |expression| {
+                if let Form::Call(Function::Ref, arguments) = &expression.form {
+                    is_used |= arguments
+                        .first()
+                        .and_then(Expression::as_literal)
+                        .and_then(|name| self.parameters.get(&name))
+                        .is_some_and(&test);
+                }
+            });
+        });
+        is_used
     }
 
     /// Each capability that a deployment needs, with the first thing that needs it.

@@ -15,7 +15,8 @@ use crate::support::{Cluster, Database, TEMPLATE, account, accounts, on_both_dat
 on_both_databases!(a_repeated_request_has_no_second_effect, pages_and_a_resumed_watch_have_no_gap_and_no_repeat);
 
 fn create_instances(numbers: impl Iterator<Item = u32>, options: OperationOptions) -> CreateStackInstancesRequest {
-    let targets = Targets { accounts: numbers.map(account).collect(), regions: vec!["a".to_owned()] };
+    let targets =
+        Targets { accounts: numbers.map(account).collect(), regions: vec!["a".to_owned()], ..Default::default() };
     CreateStackInstancesRequest {
         stack_set: "app".to_owned(),
         targets: Some(targets),

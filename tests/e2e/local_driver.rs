@@ -81,7 +81,7 @@ async fn resources_that_leave_are_removed_unless_they_are_retained() {
 async fn a_secret_is_scrubbed_from_outputs_and_reasons() {
     let (cluster, _worker, target) = chain("").await;
     cluster.ok(&format!("instances create {target}")).await;
-    cluster.ok(&format!("instances show {target}")).await.says("it is ****").hides("swordfish");
+    cluster.ok(&format!("instances show {target}")).await.says("Leak    ****").hides("swordfish");
 
     cluster.edit("chain.yaml", "Requires: !Ref Requires", "Requires: !Ref Secret");
     cluster

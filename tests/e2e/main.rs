@@ -1,10 +1,14 @@
 //! End to end, through the real binary and real databases.
 
 mod api;
+mod auto_deployment;
 mod bad_input;
+mod drift_and_import;
 mod embedded;
 mod local_driver;
+mod organization;
 mod rollouts;
 mod support;
 mod tracing;
+mod urls;
 mod workers;

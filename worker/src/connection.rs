@@ -111,7 +111,8 @@ impl Worker {
                 }
                 Err(status) => status,
             };
-            if drain.is_terminated() && self.holdings.is_empty() {
+            // Past the term it may change nothing more, and its tasks will go to others anyway.
+            if drain.is_terminated() && (self.holdings.is_empty() || self.term.has_expired()) {
                 return Ok(());
             }
             if !std::mem::replace(&mut has_complained, true) {

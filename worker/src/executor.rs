@@ -7,12 +7,14 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use stackfleet_proto::trace;
-use stackfleet_proto::v1::{Assignment, Report, Task, TaskKind, TaskStatus};
+use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskKind, TaskStatus};
 use tracing::{Instrument, field};
 
+use crate::drift;
 use crate::drivers::{Driver, DriverConfig};
-use crate::job::{Deployed, Failure, Job};
+use crate::job::{Deployed, Failure, Job, Observed};
 use crate::lease::Lease;
+use crate::secrets::MASK;
 use crate::templates::Templates;
 
 const MAX_REASON_BYTES: usize = 8 << 10;
@@ -53,36 +55,49 @@ impl Executor {
         let id = task.lease;
         let work = AssertUnwindSafe(self.carry_out(assignment, task, lease)).catch_unwind().instrument(span.clone());
         match work.await.unwrap_or_else(|_| Err(Failure::new("the driver crashed; the worker's log says where"))) {
-            Ok(Deployed { stack_id, outputs }) => {
-                Report { lease: id, status: TaskStatus::Succeeded.into(), reason: String::new(), stack_id, outputs }
-            }
+            Ok(report) => Report { lease: id, status: TaskStatus::Succeeded.into(), ..report },
             Err(Failure { mut reason, stack_id, is_untouched }) => {
                 reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
                 span.record("otel.status_code", "error").in_scope(|| tracing::info!(reason, "task failed"));
                 let status = if is_untouched { TaskStatus::Declined } else { TaskStatus::Failed };
-                Report { lease: id, status: status.into(), reason, stack_id, outputs: BTreeMap::new() }
+                Report { lease: id, status: status.into(), reason, stack_id, ..Report::default() }
             }
         }
     }
 
-    async fn carry_out(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Result<Deployed, Failure> {
+    async fn carry_out(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Result<Report, Failure> {
         let unserved = || Failure::untouched(format!("this worker has no driver {}", assignment.driver));
         let driver = self.drivers.get(assignment.driver.as_str()).ok_or_else(unserved)?;
         let source = self.templates.get(&assignment.template_digest).await.map_err(Failure::untouched)?;
         let job = Job { assignment, task, source, lease };
-        let mut result = match job.assignment.kind() {
-            TaskKind::Apply => driver.apply(&job).await,
-            TaskKind::Delete => driver.delete(&job).await.map(|()| Deployed::default()),
-            TaskKind::Unspecified => Err(Failure::untouched("this worker is too old for this kind of task")),
-        };
-        match &mut result {
-            Ok(deployed) => {
-                deployed.outputs.values_mut().for_each(|value| job.scrub(value));
-                cap(&mut deployed.outputs);
-            }
-            Err(failure) => job.scrub(&mut failure.reason),
+        perform(driver.as_ref(), &job).await.map_err(|mut failure| {
+            job.secrets().scrub(&mut failure.reason);
+            failure
+        })
+    }
+}
+
+async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
+    let report = |Deployed { stack_id, mut outputs }| {
+        job.scrub_outputs(&mut outputs);
+        cap(&mut outputs);
+        Report { stack_id, outputs, ..Report::default() }
+    };
+    match job.assignment.kind() {
+        TaskKind::Apply => driver.apply(job).await.map(report),
+        TaskKind::Delete => driver.delete(job).await.map(|()| Report::default()),
+        TaskKind::DetectDrift => {
+            let mut drifts = driver.detect_drift(job).await?;
+            drift::make_reportable(&mut drifts, &job.secrets());
+            Ok(Report { drifts, ..Report::default() })
         }
-        result
+        TaskKind::Observe => {
+            let Observed { stack, template, mut values } = driver.observe(job).await?;
+            values.retain(|name, value| value != MASK && !job.is_secret(name));
+            let template_body = Some(template).filter(|template| *template != job.source.body);
+            Ok(Report { observed: Some(ObservedStack { template_body, parameters: values }), ..report(stack) })
+        }
+        TaskKind::Unspecified => Err(Failure::untouched("this worker is too old for this kind of task")),
     }
 }
 

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stackfleet_proto::v1::{Assignment, Task, TaskParameter};
-use stackfleet_template::Values;
+use stackfleet_template::{Parameter, StackIdentity, Values};
 
 use crate::lease::Lease;
+use crate::secrets::{MASK, Secrets};
 use crate::templates::Source;
-
-const MASK: &str = "****";
 
 pub(crate) struct Job {
     /// What it shares with the other tasks of its operation.
@@ -24,6 +23,14 @@ pub(crate) struct Job {
 pub(crate) struct Deployed {
     pub stack_id: String,
     pub outputs: BTreeMap<String, String>,
+}
+
+/// A stack as it is found.
+pub(crate) struct Observed {
+    pub stack: Deployed,
+    pub template: String,
+    /// Secrets are masked.
+    pub values: BTreeMap<String, String>,
 }
 
 #[derive(Debug)]
@@ -56,36 +63,51 @@ impl Job {
         self.assignment.parameters.iter().chain(&self.task.parameters)
     }
 
+    pub fn identity<'a>(&'a self, stack_id: &'a str) -> StackIdentity<'a> {
+        let Task { account, region, partition, stack_name, .. } = &self.task;
+        StackIdentity { account, region, partition, name: stack_name, id: stack_id }
+    }
+
     /// The explicit values. The template has the defaults.
     pub fn values(&self) -> Values<'_> {
         self.parameters().map(|parameter| (parameter.name.as_str(), parameter.value.as_str())).collect()
     }
 
-    /// The explicit values, with secrets masked.
+    /// Every parameter's value, defaults included, with secrets masked.
     pub fn shown_values(&self) -> BTreeMap<String, String> {
-        let shown =
-            |one: &TaskParameter| (one.name.clone(), if one.secret { MASK.to_owned() } else { one.value.clone() });
-        self.parameters().map(shown).collect()
+        let values = self.values();
+        let shown = |one: &Parameter| {
+            if self.is_secret(&one.name) {
+                Some(MASK)
+            } else {
+                values.get(one.name.as_str()).copied().or(one.default.as_deref())
+            }
+            .map(str::to_owned)
+        };
+        self.source.template.parameters().filter_map(|one| Some((one.name.clone(), shown(one)?))).collect()
     }
 
-    /// Hides this task's secrets in text that leaves the worker. Clouds quote values in their errors.
-    pub fn scrub(&self, text: &mut String) {
+    /// Whether the set, the instance or the template says that the parameter is secret.
+    pub fn is_secret(&self, name: &str) -> bool {
+        self.parameters().any(|one| one.secret && one.name == name)
+            || self.source.template.parameter(name).is_ok_and(|one| one.no_echo)
+    }
+
+    pub fn secrets(&self) -> Secrets {
         let given = self.parameters().filter(|parameter| parameter.secret).map(|parameter| parameter.value.as_str());
         let defaults =
             self.source.template.parameters().filter(|one| one.no_echo).filter_map(|one| one.default.as_deref());
-        let mut forms: Vec<String> = given.chain(defaults).flat_map(forms_of).filter(|form| !form.is_empty()).collect();
-        // One secret may contain another, and must not be left half visible.
-        forms.sort_unstable_by_key(|form| std::cmp::Reverse(form.len()));
-        for form in forms {
-            *text = text.replace(&form, MASK);
+        Secrets::new(given.chain(defaults))
+    }
+
+    /// An output that is made from a secret is hidden whole: functions can cut one up or recode it.
+    pub fn scrub_outputs(&self, outputs: &mut BTreeMap<String, String>) {
+        let secrets = (!outputs.is_empty()).then(|| self.secrets());
+        for (name, value) in outputs {
+            if self.source.template.output_uses(name, |parameter| self.is_secret(&parameter.name)) {
+                MASK.clone_into(value);
+            }
+            secrets.as_ref().inspect(|secrets| _ = secrets.scrub(value));
         }
     }
-}
-
-/// The value as it is, as JSON would quote it, and item by item in case it is a list.
-fn forms_of(secret: &str) -> impl Iterator<Item = String> {
-    const SHORTEST_ITEM: usize = 4;
-    let quoted = serde_json::Value::from(secret).to_string();
-    let items = secret.split(',').map(str::trim).filter(|item| item.len() >= SHORTEST_ITEM);
-    [secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()].into_iter().chain(items.map(str::to_owned))
 }

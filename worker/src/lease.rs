@@ -24,6 +24,10 @@ impl Term {
         self.0.send_modify(|current| *current = until.max(*current));
     }
 
+    pub fn has_expired(&self) -> bool {
+        Instant::now() >= *self.0.borrow()
+    }
+
     pub fn lease(&self) -> Lease {
         Lease { until: self.0.subscribe(), revoked: CancellationToken::new() }
     }

@@ -3,11 +3,13 @@
 //! It keeps nothing that matters. If it dies, its tasks are leased to another.
 
 mod connection;
+mod drift;
 mod drivers;
 mod executor;
 mod holdings;
 mod job;
 mod lease;
+mod secrets;
 mod templates;
 
 use tonic::transport::Endpoint;

@@ -3,16 +3,31 @@
 //! This runs twice: at submission, to refuse at once what is wrong, and when the operation starts,
 //! against the set as the operations before it left it.
 
+use std::collections::BTreeMap;
+
 use stackfleet_template::Template;
 
+use crate::import;
 use crate::operation::{Action, Change, Request};
+use crate::organization::Organization;
 use crate::plan::Plan;
 use crate::preferences::{Amount, ConcurrencyMode, Preferences};
 use crate::refusal::Refusal;
+use crate::rules::{Rules, TargetRule};
 use crate::selection::Selection;
-use crate::stack_set::StackSet;
-use crate::targets::{IfMissing, TargetRule};
+use crate::settings::{Peer, PermissionModel};
+use crate::stack_set::{Population, StackSet};
+use crate::targets::IfMissing;
 use crate::values::Values;
+
+/// What a request meets, besides its set.
+#[derive(Debug, Clone, Copy)]
+pub struct Circumstances<'a> {
+    pub organization: Option<&'a Organization>,
+    pub population: &'a Population,
+    /// Needed only if the request names dependencies.
+    pub peers: &'a [Peer],
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Start {
@@ -24,51 +39,156 @@ pub struct Start {
     pub notices: Vec<String>,
 }
 
+impl<'a> Circumstances<'a> {
+    /// No organization, no instances and no other sets.
+    pub const NONE: Circumstances<'static> =
+        Circumstances { organization: None, population: &Population::new(), peers: &[] };
+
+    /// What a service-managed set needs.
+    pub(crate) fn trusted(&self) -> Result<&'a Organization, Refusal> {
+        Some(self.organization.ok_or(Refusal::NoOrganization)?)
+            .filter(|known| known.access.is_trusted)
+            .ok_or(Refusal::NoTrustedAccess)
+    }
+}
+
 /// `template` is the request's if it brings one, and otherwise the set's.
-pub fn resolve(request: &Request, action: Action, set: &StackSet, template: &Template) -> Result<Start, Refusal> {
+pub fn resolve(
+    request: &Request,
+    action: Action,
+    before: &StackSet,
+    template: &Template,
+    circumstances: &Circumstances<'_>,
+) -> Result<Start, Refusal> {
     request.preferences.check()?;
     let mut notices = Vec::new();
-    let set = match request.patch() {
-        Some(patch) => set.patched(patch, template, &mut notices)?,
-        None => set.clone(),
+    let mut set = match request.patch() {
+        Some(patch) => before.patched(patch, template, circumstances, &mut notices)?,
+        None => before.clone(),
     };
-
-    let (selection, overrides) = match &request.change {
-        Change::UpdateSet { targets, .. } => {
-            let targets = targets.as_ref().map(|targets| targets.resolve(&set, IfMissing::Refuse)).transpose()?;
-            (Selection::Operable(targets), None)
-        }
-        Change::Apply { rules, .. } => {
-            (Selection::Behind { targets: TargetRule::resolve(rules, &set, template)?, revision: set.revision }, None)
-        }
-        Change::CreateInstances { targets, overrides } => {
-            (Selection::Named(targets.resolve(&set, IfMissing::Create)?), overrides.clone())
-        }
-        Change::UpdateInstances { targets, overrides } => {
-            (Selection::Named(targets.resolve(&set, IfMissing::Refuse)?), overrides.clone())
-        }
-        Change::DeleteInstances { targets, .. } => (Selection::Named(targets.resolve(&set, IfMissing::Ignore)?), None),
-    };
-    if let Some(changes) = &overrides {
-        changes.check_names(&Values::default(), template)?;
-        set.definition.values.under(&changes.apply(&Values::default(), template)).check(template)?;
+    if set.settings.permission_model == PermissionModel::ServiceManaged {
+        circumstances.trusted()?;
     }
+    if set.definition.is_awaited()
+        && !matches!(request.change, Change::Import { defines_set: true, .. } | Change::DeleteInstances { .. })
+    {
+        return Err(Refusal::invalid(
+            "template",
+            "the set has none, because the stack that it was made from has not been read; give it one",
+        ));
+    }
+    let is_revised = set.revision != before.revision;
+    let selection = select(&request.change, &mut set, is_revised, template, circumstances, &mut notices)?;
 
-    let retain_stacks = matches!(request.change, Change::DeleteInstances { retain_stacks: true, .. });
-    let preferences = if retain_stacks {
-        // No stack is touched, so there is nothing to be careful about.
-        Preferences {
-            max_concurrent: Some(Amount::Percentage(100)),
-            concurrency_mode: Some(ConcurrencyMode::Soft),
-            ..Preferences::default()
-        }
-    } else if request.preferences.is_empty() {
-        set.settings.default_preferences.clone()
-    } else {
-        request.preferences.clone()
+    let mut plan = Plan {
+        action,
+        revision: set.revision,
+        settings: set.settings.clone(),
+        overrides: None,
+        retain_stacks: false,
+        imports: Vec::new(),
+        held_back: BTreeMap::new(),
     };
-    let mut settings = set.settings.clone();
-    settings.disable_rollback = request.disable_rollback.unwrap_or(settings.disable_rollback);
-    let plan = Plan { action, revision: set.revision, settings, overrides, retain_stacks };
-    Ok(Start { set, plan, selection, preferences, notices })
+    plan.settings.disable_rollback = request.disable_rollback.unwrap_or(set.settings.disable_rollback);
+    match &request.change {
+        Change::CreateInstances { overrides: Some(changes), .. }
+        | Change::UpdateInstances { overrides: Some(changes), .. } => {
+            changes.check_names(&Values::default(), template)?;
+            set.definition.values.under(&changes.apply(&Values::default(), template)).check(template)?;
+            plan.overrides = Some(changes.clone());
+        }
+        Change::DeleteInstances { retain_stacks, .. } | Change::Leave { retain_stacks, .. } => {
+            plan.retain_stacks = *retain_stacks
+        }
+        Change::Import { stacks, .. } => plan.set_imports(stacks),
+        _ => {}
+    }
+    Ok(Start { preferences: preferences(request, &plan), set, plan, selection, notices })
+}
+
+fn preferences(request: &Request, plan: &Plan) -> Preferences {
+    if plan.retain_stacks {
+        // No stack is touched, so there is nothing to be careful about.
+        let (max_concurrent, concurrency_mode) = (Some(Amount::Percentage(100)), Some(ConcurrencyMode::Soft));
+        return Preferences { max_concurrent, concurrency_mode, ..Preferences::default() };
+    }
+    let named = [&request.preferences, &plan.settings.default_preferences]
+        .into_iter()
+        .find(|preferences| !preferences.is_empty());
+    named.cloned().or_else(|| request.change.movement().map(|movement| movement.preferences())).unwrap_or_default()
+}
+
+/// Also has `set` remember or forget the targets.
+fn select(
+    change: &Change,
+    set: &mut StackSet,
+    is_revised: bool,
+    template: &Template,
+    circumstances: &Circumstances<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Selection, Refusal> {
+    let Circumstances { organization, population, .. } = *circumstances;
+    Ok(match change {
+        Change::UpdateSet { targets, .. } => Selection::Operable(
+            targets.as_ref().map(|targets| targets.resolve(set, IfMissing::Refuse, circumstances)).transpose()?,
+        ),
+        Change::Apply { rules, .. } => apply(rules, set, is_revised, template, organization, notices)?,
+        Change::Prune { rules, .. } => Selection::Outside(
+            Rules::of_manifest(rules, template).targets(set.settings.permission_model, organization)?.0,
+        ),
+        Change::CreateInstances { targets, .. } => {
+            let resolved = targets.resolve(set, IfMissing::Create, circumstances)?;
+            set.rules.remember(targets)?;
+            Selection::Named(resolved)
+        }
+        Change::UpdateInstances { targets, .. } => {
+            Selection::Named(targets.resolve(set, IfMissing::Refuse, circumstances)?)
+        }
+        Change::DeleteInstances { targets, .. } => {
+            let resolved = targets.resolve(set, IfMissing::Ignore, circumstances)?;
+            organization.inspect(|organization| set.rules.forget(targets, organization));
+            Selection::Named(resolved)
+        }
+        Change::DetectDrift => Selection::All,
+        Change::Import { stacks, units, .. } => Selection::Named(import::targets(stacks, units, set, organization)?),
+        Change::Join(movement) => movement.arrivals(set, circumstances.trusted()?),
+        Change::Leave { movement, .. } => movement.departures(set, circumstances.trusted()?, population),
+    })
+}
+
+fn apply(
+    given: &[TargetRule],
+    set: &mut StackSet,
+    is_revised: bool,
+    template: &Template,
+    organization: Option<&Organization>,
+    notices: &mut Vec<String>,
+) -> Result<Selection, Refusal> {
+    const NAMED: usize = 5;
+    Rules::check(given, set, template, organization)?;
+    let rules = Rules::of_manifest(given, template);
+    let (targets, dropped) = rules.targets(set.settings.permission_model, organization)?;
+    if !dropped.is_empty() {
+        let names: Vec<_> = dropped
+            .iter()
+            .take(NAMED)
+            .map(ToString::to_string)
+            .chain((dropped.len() > NAMED).then(|| "…".to_owned()))
+            .collect();
+        notices.push(format!(
+            "left out, because a service-managed set deploys to member accounts only: {}",
+            names.join(", ")
+        ));
+    }
+    if set.settings.permission_model == PermissionModel::ServiceManaged {
+        set.rules = rules;
+    }
+    // A new revision skips them visibly. Without one there is nothing new to say about them.
+    let known = organization.filter(|_| !is_revised);
+    let resting = known
+        .into_iter()
+        .flat_map(|known| known.accounts().keys().filter(|id| known.is_suspended(id)))
+        .cloned()
+        .collect();
+    Ok(Selection::Behind { targets, revision: set.revision, resting })
 }

@@ -33,6 +33,11 @@ impl Definition {
         Self { template, values: Values::default(), capabilities: BTreeSet::new(), tags: Tags::new() }
     }
 
+    /// Whether the set still waits for the template of the stack that it is made from.
+    pub fn is_awaited(&self) -> bool {
+        self.template == Digest::of(crate::import::AWAITED_TEMPLATE)
+    }
+
     /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
     pub(crate) fn patched(
         &self,

@@ -95,6 +95,88 @@ text_id!(
     |text| require(text.len() == 64 && text.bytes().all(|byte| byte.is_ascii_hexdigit()), "a SHA-256 digest")
 );
 
+text_id!(
+    /// An organizational unit, or the root. More lenient than AWS, so that made-up ids can be short.
+    UnitId,
+    |text| require(
+        (text.starts_with("ou-") || text.starts_with("r-")) && is_word(text, u8::is_ascii_alphabetic) && !text.ends_with('-'),
+        "the id of an organizational unit or a root, such as ou-ab12-prod0000 or r-ab12"
+    )
+);
+
+fn is_role_name(text: &str) -> bool {
+    (1..=64).contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_+=,.@-".contains(&byte))
+}
+
+text_id!(RoleName, |text| require(is_role_name(text), "a role's name: use up to 64 letters, digits and _+=,.@-"));
+
+text_id!(RoleArn, |text| {
+    let is_role =
+        |resource: &str| resource.starts_with("role/") && resource.rsplit('/').next().is_some_and(is_role_name);
+    let is_arn = matches!(arn_parts(text), Some(["iam", "", account, resource]) if account.parse::<AccountId>().is_ok() && is_role(resource));
+    require(is_arn, "a role's ARN, such as arn:aws:iam::123456789012:role/Name")
+});
+
+text_id!(
+    /// The ARN of a stack that is to be imported.
+    StackId,
+    |text| require(stack_parts(text).is_some(), "a stack's id, such as arn:aws:cloudformation:REGION:ACCOUNT:stack/NAME/UUID")
+);
+
+/// The service, region, account and resource.
+fn arn_parts(text: &str) -> Option<[&str; 4]> {
+    let is_plain = text.len() <= 2_048 && text.bytes().all(|byte| byte.is_ascii_graphic());
+    match text.splitn(6, ':').collect::<Vec<_>>()[..] {
+        ["arn", _, service, region, account, resource] if is_plain => Some([service, region, account, resource]),
+        _ => None,
+    }
+}
+
+fn stack_parts(text: &str) -> Option<(AccountId, Region, &str)> {
+    let ["cloudformation", region, account, resource] = arn_parts(text)? else { return None };
+    let (name, _) =
+        resource.strip_prefix("stack/")?.split_once('/').filter(|(name, _)| is_word(name, u8::is_ascii_alphabetic))?;
+    Some((account.parse().ok()?, region.parse().ok()?, name))
+}
+
+impl StackId {
+    fn parts(&self) -> (AccountId, Region, &str) {
+        stack_parts(&self.0).expect("it was checked when it was made")
+    }
+
+    pub fn account(&self) -> AccountId {
+        self.parts().0
+    }
+
+    pub fn region(&self) -> Region {
+        self.parts().1
+    }
+
+    pub fn name(&self) -> &str {
+        self.parts().2
+    }
+}
+
+impl UnitId {
+    pub(crate) fn is_root(&self) -> bool {
+        self.0.starts_with("r-")
+    }
+}
+
+/// Unlike a set's name, never used again for another.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetId {
+    pub name: SetName,
+    pub uuid: uuid::Uuid,
+}
+
+impl fmt::Display for SetId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}:{}", self.name, self.uuid)
+    }
+}
+
 impl AccountId {
     /// Who callers are until an organization names its own management account.
     pub fn default_administrator() -> Self {
@@ -125,6 +207,11 @@ impl Region {
 impl OperationId {
     pub fn generated(uuid: uuid::Uuid) -> Self {
         Self(uuid.to_string().into())
+    }
+
+    /// For the operation that prunes after this one.
+    pub fn of_prune(&self) -> Self {
+        Self(format!("{:.122}-prune", self.0).into())
     }
 }
 

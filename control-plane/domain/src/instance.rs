@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision};
+use crate::drift::DriftStatus;
+use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, Time};
 use crate::operation::Action;
 use crate::outcome::{Failure, ResultStatus, Verdict};
 use crate::targets::Placement;
@@ -28,6 +29,7 @@ pub enum DetailedStatus {
     Cancelled,
     Inoperable,
     SkippedSuspendedAccount,
+    FailedImport,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,11 +42,15 @@ pub struct Instance {
     pub placement: Placement,
     pub overrides: Values,
     pub deployed_revision: Option<Revision>,
+    /// What it had on top of that revision's values.
+    pub deployed_values: Values,
     pub state: InstanceState,
+    pub drift: DriftStatus,
+    pub drift_checked_at: Option<Time>,
 }
 
 /// Stored as the last outcome left it. A new revision or a new operation writes nothing here:
-/// [`Instance::derive_status`] and [`InstanceState::await_turn`] add them when the instance is read.
+/// [`Instance::derive_status`] and [`Instance::await_turn`] add them when the instance is read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InstanceState {
     pub status: InstanceStatus,
@@ -70,17 +76,16 @@ impl InstanceState {
         reason: String::new(),
         last_operation: None,
     };
+}
 
+impl Instance {
     /// Shows that the instance is a target of a running operation, which has no outcome for it.
     pub fn await_turn(&mut self, operation: OperationKey, action: Action, (status, reason): (ResultStatus, &str)) {
-        let change = InstanceChange::without_outcome(action, status, self.status);
+        let change = InstanceChange::without_outcome(action, status, self);
+        let state = &mut self.state;
+        state.last_operation = Some(operation);
         if let InstanceChange::Update { status, detail, .. } = change {
-            *self = Self {
-                status: status.unwrap_or(self.status),
-                detail,
-                reason: reason.to_owned(),
-                last_operation: Some(operation),
-            };
+            (state.status, state.detail, state.reason) = (status.unwrap_or(state.status), detail, reason.to_owned());
         }
     }
 }
@@ -88,7 +93,15 @@ impl InstanceState {
 /// What an operation does to an instance's record. `None` keeps what is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum InstanceChange {
-    Update { status: Option<InstanceStatus>, detail: DetailedStatus, deployed_revision: Option<Revision> },
+    Update {
+        status: Option<InstanceStatus>,
+        detail: DetailedStatus,
+        deployed_revision: Option<Revision>,
+    },
+    /// It was checked for drift. Its statuses stay.
+    Checked(DriftStatus),
+    /// It only notes that the operation has been there.
+    Visited,
     Remove,
 }
 
@@ -98,6 +111,14 @@ impl InstanceChange {
         use {DetailedStatus as Detail, InstanceStatus as Status};
         let update = |status, detail| Self::Update { status, detail, deployed_revision: None };
         match (action, verdict) {
+            (Action::DetectDrift, Verdict::Succeeded) => Self::Checked(DriftStatus::InSync),
+            (Action::DetectDrift, Verdict::Drifted) => Self::Checked(DriftStatus::Drifted),
+            (Action::DetectDrift, Verdict::Skipped) => update(None, Detail::SkippedSuspendedAccount),
+            (Action::DetectDrift, _)
+            | (_, Verdict::Drifted | Verdict::Needless | Verdict::Failed(Failure::Occupied)) => Self::Visited,
+            // It has no stack of its own, and an update must not make one beside the stack that was meant.
+            (Action::Import, Verdict::Failed(_)) => update(Some(Status::Inoperable), Detail::FailedImport),
+            (Action::Import, Verdict::Skipped) => update(Some(Status::Inoperable), Detail::SkippedSuspendedAccount),
             (Action::Delete, Verdict::Succeeded) => Self::Remove,
             (Action::Delete, Verdict::Failed(Failure::Attempted)) => {
                 update(Some(Status::Inoperable), Detail::Inoperable)
@@ -114,15 +135,21 @@ impl InstanceChange {
         }
     }
 
-    /// For a target that is pending, running or cancelled, and whose status is `before`.
-    pub fn without_outcome(action: Action, result: ResultStatus, before: InstanceStatus) -> Self {
-        let is_outdated = action != Action::Delete && before != InstanceStatus::Inoperable;
+    /// For a target that is pending, running or cancelled.
+    pub fn without_outcome(action: Action, result: ResultStatus, instance: &Instance) -> Self {
         let detail = match result {
             ResultStatus::Pending => DetailedStatus::Pending,
             ResultStatus::Running => DetailedStatus::Running,
             _ => DetailedStatus::Cancelled,
         };
-        Self::Update { status: is_outdated.then_some(InstanceStatus::Outdated), detail, deployed_revision: None }
+        let status = match action {
+            Action::DetectDrift => return Self::Visited,
+            Action::Import if instance.stack_id.is_some() => return Self::Visited,
+            Action::Import if detail == DetailedStatus::Cancelled => Some(InstanceStatus::Inoperable),
+            _ if action == Action::Delete || instance.state.status == InstanceStatus::Inoperable => None,
+            _ => Some(InstanceStatus::Outdated),
+        };
+        Self::Update { status, detail, deployed_revision: None }
     }
 }
 
@@ -133,6 +160,7 @@ pub struct InstanceFilter {
     pub region: Option<Region>,
     pub status: Option<InstanceStatus>,
     pub detail: Option<DetailedStatus>,
+    pub drift: Option<DriftStatus>,
     pub last_operation: Option<OperationKey>,
 }
 
@@ -142,6 +170,7 @@ impl InstanceFilter {
             && self.region.as_ref().is_none_or(|region| *region == instance.region)
             && self.status.is_none_or(|status| status == instance.state.status)
             && self.detail.is_none_or(|detail| detail == instance.state.detail)
+            && self.drift.is_none_or(|drift| drift == instance.drift)
             && self.last_operation.is_none_or(|operation| Some(operation) == instance.state.last_operation)
     }
 

@@ -5,34 +5,54 @@
 //!
 //! The types that derive `Serialize` are stored as JSON, so their field names are a data format.
 
+mod access;
+mod account_list;
 mod admission;
+mod auto_deployment;
 mod definition;
+mod drift;
 mod driver;
+mod footprint;
 mod ids;
+mod import;
 mod instance;
 mod operation;
+mod organization;
 mod outcome;
 mod plan;
 mod preferences;
 mod refusal;
 mod rollout;
+mod rules;
 mod selection;
+mod settings;
 mod stack_set;
+mod target_spec;
 mod targets;
 mod values;
 
-pub use admission::{Start, resolve};
+pub use access::{Access, CallAs, Caller, Standing};
+pub use account_list::{ListError, MAX_LIST_BYTES, parse_account_list, parse_stack_list};
+pub use admission::{Circumstances, Start, resolve};
+pub use auto_deployment::{Losses, Movement, dependency_order};
 pub use definition::{Definition, TagChanges, Tags};
+pub use drift::{DetectionStatus, Difference, DriftStatus, DriftSummary, ResourceDrift, ResourceDriftStatus};
 pub use driver::Driver;
+pub use footprint::{Footprint, MAX_RUNNING_PER_SET};
 pub use ids::*;
+pub use import::{AWAITED_TEMPLATE, ObservedStack};
 pub use instance::{DetailedStatus, Instance, InstanceChange, InstanceFilter, InstanceState, InstanceStatus};
 pub use operation::{Action, Change, OperationStatus, Request};
+pub use organization::{AccountStatus, Member, Organization, OrganizationChange, Snapshot, Turnover, Unit};
 pub use outcome::{Failure, Outcome, Outputs, ResultStatus, Verdict};
 pub use plan::{MAX_ATTEMPTS, Plan, Work};
 pub use preferences::{Amount, ConcurrencyMode, Limits, Preferences, RegionConcurrency};
 pub use refusal::Refusal;
 pub use rollout::{Counts, Halt, Lane, Need, Position, Rollout};
+pub use rules::{Rules, TargetRule};
 pub use selection::{Choice, Selection, Survey};
-pub use stack_set::{Scope, SetPatch, SetStatus, Settings, StackSet};
-pub use targets::{Placement, TargetRule, TargetSpec, Targets};
+pub use settings::{AutoDeployment, Edit, Peer, PermissionModel, Settings};
+pub use stack_set::{Population, Scope, SetPatch, SetStatus, StackSet};
+pub use target_spec::{AccountFilter, Audience, TargetSpec};
+pub use targets::{Placement, Targets};
 pub use values::{Given, MASK, Value, ValueChanges, ValueSource, Values, effective_values};

@@ -2,11 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{Digest, OperationId};
+use crate::auto_deployment::Movement;
+use crate::ids::{Digest, OperationId, OperationKey, StackId, UnitId};
 use crate::preferences::Preferences;
 use crate::refusal::Refusal;
+use crate::rules::TargetRule;
+use crate::settings::{AutoDeployment, PermissionModel};
 use crate::stack_set::SetPatch;
-use crate::targets::{TargetRule, TargetSpec};
+use crate::target_spec::TargetSpec;
 use crate::values::ValueChanges;
 
 const MAX_QUEUED: usize = 20_000;
@@ -18,6 +21,8 @@ pub enum Action {
     Create,
     Update,
     Delete,
+    DetectDrift,
+    Import,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -81,6 +86,42 @@ pub enum Change {
         targets: TargetSpec,
         retain_stacks: bool,
     },
+    /// Deletes the instances outside a manifest's targets, if the operation `after` succeeds.
+    Prune {
+        rules: Vec<TargetRule>,
+        after: Option<OperationKey>,
+    },
+    DetectDrift,
+    /// With `defines_set`, the set takes its template and values from the one stack.
+    Import {
+        stacks: Vec<StackId>,
+        units: Vec<UnitId>,
+        defines_set: bool,
+    },
+    /// This and the next are auto-deployment's.
+    Join(Movement),
+    Leave {
+        movement: Movement,
+        retain_stacks: bool,
+    },
+}
+
+impl Change {
+    /// A rule that names units makes the set service-managed, with auto-deployment on, unless the patch says otherwise.
+    pub fn apply(mut patch: SetPatch, rules: Vec<TargetRule>) -> Self {
+        if rules.iter().any(|rule| !rule.audience.units.is_empty()) {
+            patch.permission_model.get_or_insert(PermissionModel::ServiceManaged);
+            patch.auto_deployment.get_or_insert(AutoDeployment { is_enabled: true, retain_stacks: false });
+        }
+        Self::Apply { patch, rules }
+    }
+
+    pub fn movement(&self) -> Option<&Movement> {
+        match self {
+            Self::Join(movement) | Self::Leave { movement, .. } => Some(movement),
+            _ => None,
+        }
+    }
 }
 
 impl Request {
@@ -99,10 +140,12 @@ impl Request {
     /// `is_first` says that the set has no instances yet.
     pub fn action(&self, is_first: bool) -> Action {
         match self.change {
-            Change::CreateInstances { .. } => Action::Create,
+            Change::CreateInstances { .. } | Change::Join(_) => Action::Create,
             Change::Apply { .. } if is_first => Action::Create,
             Change::UpdateSet { .. } | Change::Apply { .. } | Change::UpdateInstances { .. } => Action::Update,
-            Change::DeleteInstances { .. } => Action::Delete,
+            Change::DeleteInstances { .. } | Change::Prune { .. } | Change::Leave { .. } => Action::Delete,
+            Change::DetectDrift => Action::DetectDrift,
+            Change::Import { .. } => Action::Import,
         }
     }
 

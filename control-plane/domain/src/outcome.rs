@@ -2,6 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use crate::drift::ResourceDrift;
+use crate::import::ObservedStack;
+
 const MAX_REASON_CHARS: usize = 2_048;
 
 pub type Outputs = BTreeMap<String, String>;
@@ -13,11 +16,19 @@ pub struct Outcome {
     /// Absent if no stack was made or seen.
     pub stack_id: Option<String>,
     pub outputs: Outputs,
+    /// From a check for drift.
+    pub drifts: Vec<ResourceDrift>,
+    /// From an import.
+    pub observed: Option<Box<ObservedStack>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Succeeded,
+    /// A check for drift succeeded, and found some.
+    Drifted,
+    /// It succeeded with nothing to do, and nothing to record about the instance.
+    Needless,
     Failed(Failure),
     /// Not attempted, and no charge against the tolerance.
     Skipped,
@@ -31,6 +42,8 @@ pub enum Failure {
     Declined,
     /// It was not tried, because only a delete may touch the instance.
     Inoperable,
+    /// An import found the place taken. The instance that is there is none of its business.
+    Occupied,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
@@ -53,16 +66,28 @@ impl ResultStatus {
 
 impl Outcome {
     pub fn new(verdict: Verdict, reason: &str) -> Self {
-        Self { verdict, reason: storable(reason), stack_id: None, outputs: Outputs::new() }
+        Self {
+            verdict,
+            reason: storable(reason),
+            stack_id: None,
+            outputs: Outputs::new(),
+            drifts: Vec::new(),
+            observed: None,
+        }
     }
 
     pub fn with_stack(self, stack_id: &str, outputs: Outputs) -> Self {
         Self { stack_id: (!stack_id.is_empty()).then(|| storable(stack_id)), outputs, ..self }
     }
 
+    pub fn with_drifts(self, drifts: Vec<ResourceDrift>) -> Self {
+        let has_drifted = self.verdict == Verdict::Succeeded && drifts.iter().any(ResourceDrift::has_drifted);
+        Self { verdict: if has_drifted { Verdict::Drifted } else { self.verdict }, drifts, ..self }
+    }
+
     pub fn status(&self) -> ResultStatus {
         match self.verdict {
-            Verdict::Succeeded => ResultStatus::Succeeded,
+            Verdict::Succeeded | Verdict::Drifted | Verdict::Needless => ResultStatus::Succeeded,
             Verdict::Failed(_) => ResultStatus::Failed,
             Verdict::Skipped => ResultStatus::Skipped,
         }

@@ -1,13 +1,16 @@
 //! What a started operation does with each of its targets.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use stackfleet_template::Template;
 
-use crate::ids::Revision;
+use crate::ids::{AccountId, Region, Revision, SetName, StackId};
 use crate::instance::{Instance, InstanceStatus};
 use crate::operation::Action;
+use crate::organization::Organization;
 use crate::outcome::{Failure, Outcome, Verdict};
-use crate::stack_set::Settings;
+use crate::settings::{PermissionModel, Settings};
 use crate::values::{ValueChanges, Values};
 
 /// A task that has lost this many workers may be what kills them.
@@ -21,12 +24,16 @@ pub struct Plan {
     pub settings: Settings,
     pub(crate) overrides: Option<ValueChanges>,
     pub retain_stacks: bool,
+    /// By account, then region.
+    pub(crate) imports: Vec<StackId>,
+    /// Accounts in which another set had to succeed first, and did not.
+    pub held_back: BTreeMap<AccountId, SetName>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
-    /// Store `overrides` on the instance, and send a worker `values` to lay over the set's.
-    Run { overrides: Values, values: Values },
+    /// Store `overrides` on the instance, and send a worker `values` to lay over the revision's.
+    Run { stack_name: String, overrides: Values, values: Values },
     /// The outcome is known without a worker.
     Settle(Outcome),
 }
@@ -36,22 +43,93 @@ impl Plan {
         !self.retain_stacks
     }
 
-    /// `attempt` counts from 1, and `template` is that of the plan's revision.
-    pub fn work(&self, instance: &Instance, attempt: u32, template: &Template) -> Work {
-        let settle = |verdict, reason: &str| Work::Settle(Outcome::new(verdict, reason));
+    pub(crate) fn set_imports(&mut self, stacks: &[StackId]) {
+        self.imports = stacks.to_vec();
+        self.imports.sort_by_cached_key(|stack| (stack.account(), stack.region()));
+    }
+
+    /// The stack that an import takes in there.
+    pub fn import_at(&self, account: &AccountId, region: &Region) -> Option<&StackId> {
+        let index = self.imports.partition_point(|stack| (&stack.account(), &stack.region()) < (account, region));
+        self.imports.get(index).filter(|stack| stack.account() == *account && stack.region() == *region)
+    }
+
+    /// The revision that the work on an instance is about. Drift is measured against what it was given.
+    pub fn revision_for(&self, instance: &Instance) -> Revision {
+        instance.deployed_revision.filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
+    }
+
+    /// `attempt` counts from 1, and `template` is that of [`Plan::revision_for`].
+    pub fn work(
+        &self,
+        instance: &Instance,
+        attempt: u32,
+        template: &Template,
+        organization: Option<&Organization>,
+    ) -> Work {
+        if let Some((verdict, reason)) = self.foregone(instance, attempt, organization) {
+            return Work::Settle(Outcome::new(verdict, &reason));
+        }
+        let (overrides, values) = match self.action {
+            Action::DetectDrift => (instance.overrides.clone(), instance.deployed_values.clone()),
+            _ => {
+                let overrides = self.overrides_after(&instance.overrides, template);
+                (overrides.clone(), instance.placement.values.under(&overrides))
+            }
+        };
+        let stack_name =
+            self.import_at(&instance.account, &instance.region).map_or(instance.stack_name.as_str(), StackId::name);
+        Work::Run { stack_name: stack_name.to_owned(), overrides, values: values.declared_by(template) }
+    }
+
+    fn foregone(
+        &self,
+        instance: &Instance,
+        attempt: u32,
+        organization: Option<&Organization>,
+    ) -> Option<(Verdict, String)> {
+        let Instance { account, region, .. } = instance;
+        let failed = |failure, reason: String| Some((Verdict::Failed(failure), reason));
         if self.retain_stacks {
-            return settle(Verdict::Succeeded, "the stack was retained");
+            return Some((Verdict::Succeeded, "the stack was retained".to_owned()));
+        }
+        if let (Some(own), Some(stack)) = (&instance.stack_id, self.import_at(account, region)) {
+            return match stack.as_str() == own {
+                true => Some((Verdict::Needless, "the stack is in the set already".to_owned())),
+                false => failed(Failure::Occupied, "the set has another stack in this account and region".to_owned()),
+            };
         }
         if attempt > MAX_ATTEMPTS {
-            let reason = format!("outcome unknown: {MAX_ATTEMPTS} workers were lost while they ran this task");
-            return settle(Verdict::Failed(Failure::Attempted), &reason);
+            return failed(
+                Failure::Attempted,
+                format!("outcome unknown: {MAX_ATTEMPTS} workers were lost while they ran this task"),
+            );
         }
-        if self.action != Action::Delete && instance.state.status == InstanceStatus::Inoperable {
-            let reason = "the instance is inoperable; delete it again, or delete it and retain its stack";
-            return settle(Verdict::Failed(Failure::Inoperable), reason);
+        if let Some(organization) = organization {
+            let needs_membership =
+                self.settings.permission_model == PermissionModel::ServiceManaged && self.action != Action::Delete;
+            if organization.is_suspended(account) {
+                return Some((Verdict::Skipped, "the account is suspended".to_owned()));
+            } else if needs_membership && organization.target(account).is_none() {
+                return Some((Verdict::Skipped, "the account has left the organization".to_owned()));
+            }
         }
-        let overrides = self.overrides_after(&instance.overrides, template);
-        Work::Run { values: instance.placement.values.under(&overrides).declared_by(template), overrides }
+        if let Some(other) = self.held_back.get(account) {
+            return failed(
+                Failure::Declined,
+                format!("the stack set {other} had to go first in this account, and did not succeed"),
+            );
+        }
+        match self.action {
+            Action::Create | Action::Update if instance.state.status == InstanceStatus::Inoperable => failed(
+                Failure::Inoperable,
+                "the instance is inoperable; delete it again, or delete it and retain its stack".to_owned(),
+            ),
+            Action::DetectDrift if instance.deployed_revision.is_none() => {
+                failed(Failure::Declined, "it has never been deployed".to_owned())
+            }
+            _ => None,
+        }
     }
 
     /// Applying this twice gives the same as once, so a repeated attempt is safe.

@@ -118,6 +118,12 @@ impl Preferences {
         first.chain(regions).filter(|region| seen.insert(*region)).cloned().collect()
     }
 
+    /// Says so if the region order names a region that is not among `regions`, as a typo would.
+    pub fn order_notice(&self, regions: &[Region]) -> Option<String> {
+        let stray = self.region_order.iter().find(|region| !regions.contains(region))?;
+        Some(format!("the region order names {stray}, which is not a target"))
+    }
+
     /// Says so if strict mode will run fewer at once than was asked for, in a region of one of these sizes.
     pub fn narrowing_notice(&self, region_sizes: impl IntoIterator<Item = u32>) -> Option<String> {
         let (limits, _) = region_sizes

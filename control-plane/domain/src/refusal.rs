@@ -40,6 +40,19 @@ pub enum Refusal {
     OperationIdTaken(OperationId),
     #[error("operation {id} has already ended as {status}")]
     OperationEnded { id: OperationId, status: OperationStatus },
+    #[error("no organization has been loaded; import one first")]
+    NoOrganization,
+    #[error("You must enable organizations access to operate a service managed stack set")]
+    NoTrustedAccess,
+    #[error("the organization has no account {0}")]
+    AccountNotFound(AccountId),
+    /// Clients of AWS look for these words.
+    #[error("Account used is not a delegated administrator: {0}")]
+    NotDelegated(AccountId),
+    #[error("{0}")]
+    NotPermitted(&'static str),
+    #[error("{0}; nothing was changed, because that needs confirmation")]
+    Unconfirmed(String),
 }
 
 impl Refusal {

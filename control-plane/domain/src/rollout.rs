@@ -22,6 +22,8 @@ pub struct Rollout {
     /// Present while the targets are still being listed. Nothing starts before they all are.
     listing: Option<Listing>,
     halt: Option<Halt>,
+    /// Of those that succeeded, in a check for drift.
+    drifted: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,7 +107,7 @@ impl Rollout {
     pub fn new(preferences: Preferences, regions: &[Region]) -> Self {
         let lanes: Vec<_> = preferences.order(regions).into_iter().map(Lane::new).collect();
         let listing = (!lanes.is_empty()).then_some(Listing { lane: 0, after: None });
-        Self { preferences, lanes, listing, halt: None }
+        Self { preferences, lanes, listing, halt: None, drifted: 0 }
     }
 
     pub fn need(&self) -> Need {
@@ -181,7 +183,7 @@ impl Rollout {
     pub fn record(&mut self, position: Position, verdict: &Verdict) -> u32 {
         if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.positions().contains(&position)) {
             match verdict {
-                Verdict::Succeeded => lane.succeeded += 1,
+                Verdict::Succeeded | Verdict::Drifted | Verdict::Needless => lane.succeeded += 1,
                 Verdict::Skipped => lane.skipped += 1,
                 Verdict::Failed(_) => lane.failed += 1,
             }
@@ -190,6 +192,7 @@ impl Rollout {
                 self.halt.get_or_insert_with(|| Halt::ToleranceExceeded { region: lane.region.clone(), tolerance });
             }
         }
+        self.drifted += u32::from(*verdict == Verdict::Drifted);
         self.finished()
     }
 
@@ -259,6 +262,10 @@ impl Rollout {
 
     pub fn finished(&self) -> u32 {
         self.lanes.iter().map(Lane::finished).sum()
+    }
+
+    pub(crate) fn drifted(&self) -> u32 {
+        self.drifted
     }
 
     /// Sums some of [`Rollout::lanes`].

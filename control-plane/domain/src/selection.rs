@@ -5,42 +5,88 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{AccountId, Region, Revision};
-use crate::instance::{Instance, InstanceStatus};
+use crate::instance::{DetailedStatus, Instance, InstanceStatus};
 use crate::refusal::Refusal;
+use crate::stack_set::Population;
 use crate::targets::{IfMissing, Placement, Targets};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Selection {
+    All,
     /// The targets, whatever state they are in.
     Named(Targets),
     /// The targets, or else the whole set, less the inoperable instances.
     Operable(Option<Targets>),
     /// A manifest's targets that do not yet have `revision` and their rules' values.
-    Behind { targets: Targets, revision: Revision },
+    /// Those in the accounts `resting`, which are ascending, are not tried again.
+    Behind {
+        targets: Targets,
+        revision: Revision,
+        resting: Vec<AccountId>,
+    },
+    /// The instances that are not among a manifest's targets.
+    Outside(Targets),
+    /// Of what the rules cover, what is behind and either named or was skipped.
+    Arrived {
+        covered: Targets,
+        named: Targets,
+        revision: Revision,
+    },
+    /// Of the candidates, those that are named or had departed before, unless a rule holds them.
+    /// A grid of `held` that has a unit holds only the instances that this unit claimed.
+    Departed {
+        candidates: Targets,
+        named: Targets,
+        held: Targets,
+    },
 }
 
 /// What a selection makes of one account and region.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Choice {
     Leave,
+    /// Store this placement, which changes nothing about the stack, and leave it.
+    Relabel(Placement),
     Include,
-    /// Include the instance, and store this placement for it first.
+    /// Store this placement, and include the instance.
     Move(Placement),
     Create(Placement),
 }
 
+impl Choice {
+    pub fn is_target(&self) -> bool {
+        !matches!(self, Self::Leave | Self::Relabel(_))
+    }
+
+    fn catch_up(instance: &Instance, placement: Placement, revision: Revision, is_resting: bool) -> Self {
+        let is_current =
+            instance.state.status == InstanceStatus::Current && instance.deployed_revision == Some(revision);
+        let is_due = placement.values != instance.placement.values || !(is_current || is_resting);
+        match (is_due && instance.state.status != InstanceStatus::Inoperable, placement == instance.placement) {
+            (true, true) => Self::Include,
+            (true, false) => Self::Move(placement),
+            (false, true) => Self::Leave,
+            (false, false) => Self::Relabel(placement),
+        }
+    }
+}
+
 impl Selection {
+    /// Absent if it looks at every instance.
     fn targets(&self) -> Option<&Targets> {
         match self {
-            Self::Named(targets) | Self::Behind { targets, .. } => Some(targets),
+            Self::All | Self::Outside(_) => None,
             Self::Operable(targets) => targets.as_ref(),
+            Self::Named(targets)
+            | Self::Behind { targets, .. }
+            | Self::Arrived { covered: targets, .. }
+            | Self::Departed { candidates: targets, .. } => Some(targets),
         }
     }
 
-    /// `populated` counts the set's instances by region.
-    pub fn regions(&self, populated: &BTreeMap<Region, u32>) -> Vec<Region> {
-        self.targets().map_or_else(|| populated.keys().cloned().collect(), Targets::regions)
+    pub fn regions(&self, population: &Population) -> Vec<Region> {
+        self.targets().map_or_else(|| population.keys().cloned().collect(), Targets::regions)
     }
 
     /// The next accounts to look at in `region`, or `None` to look at those that have an instance.
@@ -55,39 +101,60 @@ impl Selection {
         };
         let Some((placement, if_missing)) = found else { return Ok(Choice::Leave) };
         let Some(instance) = instance else {
-            return match if_missing {
-                IfMissing::Ignore => Ok(Choice::Leave),
-                IfMissing::Create => Ok(Choice::Create(placement)),
-                IfMissing::Refuse => {
+            return match (if_missing, self) {
+                (IfMissing::Ignore, _) => Ok(Choice::Leave),
+                (_, Self::Arrived { named, .. }) if !named.contains(account, region) => Ok(Choice::Leave),
+                (IfMissing::Create, _) => Ok(Choice::Create(placement)),
+                (IfMissing::Refuse, _) => {
                     Err(Refusal::InstanceNotFound { account: account.clone(), region: region.clone() })
                 }
             };
         };
-        Ok(match (self, instance.state.status) {
-            (Self::Named(_), _) => Choice::Include,
-            (_, InstanceStatus::Inoperable) => Choice::Leave,
-            (Self::Behind { .. }, _) if placement != instance.placement => Choice::Move(placement),
-            (Self::Behind { revision, .. }, InstanceStatus::Current)
-                if instance.deployed_revision == Some(*revision) =>
+        let stored = &instance.placement;
+        let include_if = |is_included| if is_included { Choice::Include } else { Choice::Leave };
+        Ok(match self {
+            Self::Named(_)
+                if if_missing == IfMissing::Create
+                    && placement.unit.is_some()
+                    && (stored.unit.is_none() || stored.is_departed) =>
             {
-                Choice::Leave
+                Choice::Move(Placement { values: stored.values.clone(), ..placement })
             }
-            _ => Choice::Include,
+            Self::All | Self::Named(_) => Choice::Include,
+            Self::Operable(_) => include_if(instance.state.status != InstanceStatus::Inoperable),
+            Self::Outside(targets) => include_if(!targets.contains(account, region)),
+            Self::Behind { revision, resting, .. } => {
+                Choice::catch_up(instance, placement, *revision, resting.binary_search(account).is_ok())
+            }
+            Self::Arrived { named, revision, .. } => {
+                let is_concerned =
+                    named.contains(account, region) || instance.state.detail == DetailedStatus::SkippedSuspendedAccount;
+                if is_concerned { Choice::catch_up(instance, placement, *revision, false) } else { Choice::Leave }
+            }
+            Self::Departed { named, held, .. } => {
+                let mut holding = held.grids.iter().filter(|grid| grid.contains(account, region));
+                let is_held =
+                    holding.any(|grid| grid.unit.is_none() || stored.unit.is_none() || grid.unit == stored.unit);
+                match is_held || !(stored.is_departed || named.contains(account, region)) {
+                    true => Choice::Leave,
+                    false => Choice::Move(Placement { is_departed: true, ..stored.clone() }),
+                }
+            }
         })
     }
 
     /// Whether submission must look at the instances, to refuse the request or to find it needless.
     pub fn needs_survey(&self) -> bool {
-        matches!(self, Self::Behind { .. }) || self.targets().is_some_and(Targets::refuses_missing)
+        matches!(self, Self::Behind { .. } | Self::Outside(_)) || self.targets().is_some_and(Targets::refuses_missing)
     }
 
     /// At most how many targets there are in each region, without looking at the instances.
-    pub fn region_sizes(&self, populated: &BTreeMap<Region, u32>) -> Vec<u32> {
+    pub fn region_sizes(&self, population: &Population) -> Vec<u32> {
         let size = |region: &Region| match self.candidates(region, None, usize::MAX) {
             Some(accounts) => u32::try_from(accounts.len()).unwrap_or(u32::MAX),
-            None => populated.get(region).copied().unwrap_or(0),
+            None => population.get(region).copied().unwrap_or(0),
         };
-        self.regions(populated).iter().map(size).collect()
+        self.regions(population).iter().map(size).collect()
     }
 }
 
@@ -95,6 +162,8 @@ impl Selection {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     pub chosen: BTreeMap<Region, u32>,
+    /// Whether it would store anything at all.
+    pub has_effect: bool,
     existing: u64,
     overridden: u64,
     inoperable: u64,
@@ -102,7 +171,8 @@ pub struct Survey {
 
 impl Survey {
     pub fn note(&mut self, region: &Region, choice: &Choice, instance: Option<&Instance>) {
-        if *choice != Choice::Leave {
+        self.has_effect |= *choice != Choice::Leave;
+        if choice.is_target() {
             *self.chosen.entry(region.clone()).or_default() += 1;
         }
         if let Some(instance) = instance {
@@ -112,12 +182,17 @@ impl Survey {
         }
     }
 
-    /// What applying a manifest leaves as it is, in a set of `instances` instances.
-    pub fn manifest_notices(&self, instances: u64) -> Vec<String> {
+    /// How many of a set's instances are not among the targets.
+    pub fn outsiders(&self, population: &Population) -> u64 {
+        population.values().copied().map(u64::from).sum::<u64>().saturating_sub(self.existing)
+    }
+
+    /// What applying a manifest leaves as it is.
+    pub fn manifest_notices(&self, outsiders_left: u64) -> Vec<String> {
         [
-            (instances.saturating_sub(self.existing), "outside the manifest's targets, and left alone"),
+            (outsiders_left, "outside the manifest's targets, and left alone; --prune deletes them"),
             (self.overridden, "with overrides from `instances update`, which win over the manifest"),
-            (self.inoperable, "inoperable after a failed delete, and left alone"),
+            (self.inoperable, "inoperable after a failed delete or import, and left alone"),
         ]
         .into_iter()
         .filter(|(count, _)| *count > 0)

@@ -1,16 +1,19 @@
 //! A stack set, and how it is created and changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stackfleet_template::{Capability, Template};
 use uuid::Uuid;
 
+use crate::admission::Circumstances;
 use crate::definition::{Definition, TagChanges};
 use crate::driver::Driver;
-use crate::ids::{AccountId, Digest, OperationKey, Region, Revision, SetName};
+use crate::ids::{AccountId, Digest, OperationKey, Region, Revision, RoleArn, RoleName, SetId, SetName};
 use crate::preferences::Preferences;
-use crate::refusal::{Refusal, check_text};
+use crate::refusal::Refusal;
+use crate::rules::Rules;
+use crate::settings::{AutoDeployment, Edit, PermissionModel, Settings};
 use crate::values::ValueChanges;
 
 /// Whose set it is. Names are unique within a scope.
@@ -34,20 +37,16 @@ pub struct StackSet {
     pub uuid: Uuid,
     pub driver: Driver,
     pub settings: Settings,
+    /// Empty unless it is service-managed.
+    pub rules: Rules,
     pub revision: Revision,
     pub definition: Definition,
     /// The revisions that have this one's template and values. An instance on any of them is current.
     pub current_revisions: BTreeSet<Revision>,
 }
 
-/// How a set behaves. Changing these makes no revision and outdates no instance.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Settings {
-    pub description: String,
-    pub disable_rollback: bool,
-    /// For operations that name no preferences of their own.
-    pub default_preferences: Preferences,
-}
+/// How many instances a set has in each region that has any.
+pub type Population = BTreeMap<Region, u32>;
 
 /// A change to a set. What is absent is kept.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,19 +58,19 @@ pub struct SetPatch {
     pub description: Option<String>,
     pub disable_rollback: Option<bool>,
     pub default_preferences: Option<Preferences>,
+    pub permission_model: Option<PermissionModel>,
+    pub managed_execution: Option<bool>,
+    pub auto_deployment: Option<AutoDeployment>,
+    /// Names, ids or ARNs.
+    pub depends_on: Option<Vec<String>>,
+    pub administration_role: Edit<RoleArn>,
+    pub execution_role: Edit<RoleName>,
 }
 
-impl Settings {
-    fn patched(&self, patch: &SetPatch) -> Result<Self, Refusal> {
-        let kept = self.clone();
-        let settings = Self {
-            description: patch.description.clone().unwrap_or(kept.description),
-            disable_rollback: patch.disable_rollback.unwrap_or(kept.disable_rollback),
-            default_preferences: patch.default_preferences.clone().unwrap_or(kept.default_preferences),
-        };
-        check_text("description", &settings.description, 0..=1_024)?;
-        settings.default_preferences.check()?;
-        Ok(settings)
+impl Scope {
+    pub fn arn(&self, set: &SetId) -> String {
+        let Self { administrator, home_region } = self;
+        format!("arn:{}:cloudformation:{home_region}:{administrator}:stackset/{set}", home_region.partition())
     }
 }
 
@@ -79,33 +78,43 @@ impl StackSet {
     /// `template` is the one that `patch` names.
     pub fn new(
         scope: Scope,
-        name: SetName,
-        uuid: Uuid,
+        id: SetId,
         driver: Driver,
         patch: &SetPatch,
         template: &Template,
+        circumstances: &Circumstances<'_>,
     ) -> Result<Self, Refusal> {
         let digest = patch.template.clone().ok_or_else(|| Refusal::invalid("template", "a new stack set needs one"))?;
+        let settings = Settings::default().patched(patch, &id, circumstances)?;
+        if settings.permission_model == PermissionModel::ServiceManaged {
+            circumstances.trusted()?;
+        }
         Ok(Self {
             scope,
-            name,
-            uuid,
+            name: id.name,
+            uuid: id.uuid,
             driver,
             definition: Definition::blank(digest).patched(patch, template, &mut Vec::new())?,
-            settings: Settings::default().patched(patch)?,
+            settings,
+            rules: Rules::default(),
             revision: Revision(1),
             current_revisions: BTreeSet::from([Revision(1)]),
         })
     }
 
-    pub(crate) fn patched(
+    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    pub fn patched(
         &self,
         patch: &SetPatch,
         template: &Template,
+        circumstances: &Circumstances<'_>,
         notices: &mut Vec<String>,
     ) -> Result<Self, Refusal> {
         let mut set = self.clone();
-        set.settings = self.settings.patched(patch)?;
+        set.settings = self.settings.patched(patch, &self.id(), circumstances)?;
+        if set.settings.permission_model == PermissionModel::SelfManaged {
+            set.rules = Rules::default();
+        }
         set.definition = self.definition.patched(patch, template, notices)?;
         if set.definition != self.definition {
             set.revision = Revision(self.revision.0 + 1);
@@ -132,14 +141,8 @@ impl StackSet {
         }
     }
 
-    /// Unlike the name, never used again for another set.
-    pub fn id(&self) -> String {
-        format!("{}:{}", self.name, self.uuid)
-    }
-
-    pub fn arn(&self) -> String {
-        let Scope { administrator, home_region } = &self.scope;
-        format!("arn:{}:cloudformation:{home_region}:{administrator}:stackset/{}", home_region.partition(), self.id())
+    pub fn id(&self) -> SetId {
+        SetId { name: self.name.clone(), uuid: self.uuid }
     }
 
     /// The name for a new instance's stack. It depends on the operation, so that an instance

@@ -6,6 +6,12 @@ CREATE TABLE template (
     body TEXT NOT NULL
 );
 
+CREATE TABLE organization (
+    version TEXT PRIMARY KEY,
+    access TEXT NOT NULL,
+    snapshot TEXT NOT NULL
+);
+
 CREATE TABLE stack_set (
     id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     administrator TEXT NOT NULL,
@@ -17,6 +23,8 @@ CREATE TABLE stack_set (
     settings TEXT NOT NULL,
     revision BIGINT NOT NULL,
     current_revisions TEXT NOT NULL,
+    rules TEXT NOT NULL,
+    drift TEXT,
     request_token TEXT,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL
@@ -39,13 +47,20 @@ CREATE TABLE instance (
     stack_name TEXT NOT NULL,
     stack_id TEXT,
     rule_values TEXT,
+    unit TEXT,
+    is_departed BIGINT NOT NULL,
     overrides TEXT,
+    deployed_rule_values TEXT,
+    deployed_overrides TEXT,
     deployed_revision BIGINT,
     status TEXT NOT NULL,
     detail TEXT NOT NULL,
     reason TEXT NOT NULL,
     last_operation BIGINT,
+    drift_status TEXT,
+    drift_checked_at BIGINT,
     outputs TEXT,
+    resource_drifts TEXT,
     UNIQUE (set_id, region, account)
 );
 
@@ -64,8 +79,11 @@ CREATE TABLE operation (
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
     blocked_by BIGINT,
+    is_automatic BIGINT NOT NULL,
+    lowest_account TEXT COLLATE "C" NOT NULL,
+    highest_account TEXT COLLATE "C" NOT NULL,
     preferences TEXT NOT NULL,
-    expected_definition TEXT,
+    expected TEXT,
     revision BIGINT,
     final_rollout TEXT,
     traceparent TEXT NOT NULL,
@@ -75,12 +93,20 @@ CREATE TABLE operation (
     UNIQUE (set_id, public_id)
 );
 CREATE INDEX operation_by_set ON operation (set_id, id);
-CREATE INDEX operation_unfinished ON operation (set_id, id) WHERE ended_at IS NULL;
-CREATE INDEX operation_queued ON operation (blocked_by, id) WHERE status = 'QUEUED';
+CREATE INDEX operation_unfinished ON operation (set_id, id, lowest_account, highest_account) WHERE ended_at IS NULL;
+CREATE INDEX operation_automatic ON operation (id, lowest_account, highest_account)
+    WHERE ended_at IS NULL AND is_automatic = 1;
+CREATE INDEX operation_expecting ON operation (set_id, id) WHERE expected IS NOT NULL;
+CREATE INDEX operation_queued ON operation (blocked_by, set_id, id) WHERE status = 'QUEUED';
 
 CREATE TABLE operation_request (
     operation BIGINT PRIMARY KEY REFERENCES operation,
     request TEXT NOT NULL
+);
+
+CREATE TABLE operation_footprint (
+    operation BIGINT PRIMARY KEY REFERENCES operation,
+    footprint TEXT NOT NULL
 );
 
 CREATE TABLE operation_plan (

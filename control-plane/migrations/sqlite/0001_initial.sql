@@ -6,6 +6,13 @@ CREATE TABLE template (
     body TEXT NOT NULL
 ) STRICT;
 
+-- At most one row. `version` is random, so that a cached copy cannot be mistaken for a later one.
+CREATE TABLE organization (
+    version TEXT PRIMARY KEY,
+    access TEXT NOT NULL, -- JSON
+    snapshot TEXT NOT NULL -- JSON
+) STRICT;
+
 CREATE TABLE stack_set (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     administrator TEXT NOT NULL,
@@ -17,6 +24,8 @@ CREATE TABLE stack_set (
     settings TEXT NOT NULL, -- JSON
     revision INTEGER NOT NULL,
     current_revisions TEXT NOT NULL, -- JSON
+    rules TEXT NOT NULL, -- JSON
+    drift TEXT, -- JSON
     request_token TEXT,
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
@@ -41,13 +50,20 @@ CREATE TABLE instance (
     stack_name TEXT NOT NULL,
     stack_id TEXT,
     rule_values TEXT, -- JSON
+    unit TEXT,
+    is_departed INTEGER NOT NULL,
     overrides TEXT, -- JSON
+    deployed_rule_values TEXT, -- JSON
+    deployed_overrides TEXT, -- JSON
     deployed_revision INTEGER,
     status TEXT NOT NULL,
     detail TEXT NOT NULL,
     reason TEXT NOT NULL,
     last_operation INTEGER,
+    drift_status TEXT,
+    drift_checked_at INTEGER,
     outputs TEXT, -- JSON
+    resource_drifts TEXT, -- JSON
     UNIQUE (set_id, region, account)
 ) STRICT;
 
@@ -67,10 +83,15 @@ CREATE TABLE operation (
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
     -- A queued operation without a blocker is waiting for the scheduler to look at it again.
+    -- With the blocker 0 it only waits for its set to have fewer running.
     blocked_by INTEGER,
+    is_automatic INTEGER NOT NULL,
+    -- Bounds on the accounts of its footprint.
+    lowest_account TEXT NOT NULL,
+    highest_account TEXT NOT NULL,
     preferences TEXT NOT NULL, -- JSON
-    -- The definition that it will leave, against which later requests are checked while it waits.
-    expected_definition TEXT, -- JSON
+    -- The definition and settings that it will leave, against which later requests are checked while it waits.
+    expected TEXT, -- JSON
     revision INTEGER,
     final_rollout TEXT, -- JSON
     traceparent TEXT NOT NULL,
@@ -80,13 +101,22 @@ CREATE TABLE operation (
     UNIQUE (set_id, public_id)
 ) STRICT;
 CREATE INDEX operation_by_set ON operation (set_id, id);
-CREATE INDEX operation_unfinished ON operation (set_id, id) WHERE ended_at IS NULL;
-CREATE INDEX operation_queued ON operation (blocked_by, id) WHERE status = 'QUEUED';
+CREATE INDEX operation_unfinished ON operation (set_id, id, lowest_account, highest_account) WHERE ended_at IS NULL;
+CREATE INDEX operation_automatic ON operation (id, lowest_account, highest_account)
+    WHERE ended_at IS NULL AND is_automatic = 1;
+CREATE INDEX operation_expecting ON operation (set_id, id) WHERE expected IS NOT NULL;
+CREATE INDEX operation_queued ON operation (blocked_by, set_id, id) WHERE status = 'QUEUED';
 
 -- The parts of an operation that can be large, apart from the row that is often read.
 CREATE TABLE operation_request (
     operation INTEGER PRIMARY KEY REFERENCES operation,
     request TEXT NOT NULL -- JSON
+) STRICT;
+
+-- Only while the operation is unfinished.
+CREATE TABLE operation_footprint (
+    operation INTEGER PRIMARY KEY REFERENCES operation,
+    footprint TEXT NOT NULL -- JSON
 ) STRICT;
 
 CREATE TABLE operation_plan (

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Selection, SetKey, StackSet};
+use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Revision, Selection, SetKey, StackSet};
 use stackfleet_template::Template;
 
 use crate::catalog::Catalog;
@@ -19,27 +19,38 @@ pub(crate) struct Context {
     pub key: OperationKey,
     pub id: OperationId,
     pub set_key: SetKey,
-    /// Only its identity and driver can be relied on. The rest is in the plan and the definition.
+    /// Only its identity and driver can be relied on. The rest is in the plan and the release.
     pub set: StackSet,
     pub plan: Plan,
+    /// Of the plan's revision.
+    pub release: Arc<Release>,
+    pub traceparent: String,
+}
+
+/// One revision of a set, ready to deploy.
+pub(crate) struct Release {
     pub definition: Definition,
     pub template: Arc<Template>,
-    pub traceparent: String,
+}
+
+impl Release {
+    async fn load(tx: &mut Transaction, catalog: &Catalog, set: SetKey, revision: Revision) -> Result<Arc<Self>> {
+        let definition = sets::definition(tx, set, revision).await?;
+        Ok(Arc::new(Self { template: catalog.get(tx, &definition.template).await?, definition }))
+    }
 }
 
 impl Context {
     pub(super) async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
         let operation = operations::get(tx, key).await?;
         let plan = operations::plan(tx, key).await?;
-        let definition = sets::definition(tx, operation.set, plan.revision).await?;
         Ok(Self {
             key,
             id: operation.id,
             set_key: operation.set,
             set: sets::get(tx, operation.set).await?.set,
-            template: catalog.get(tx, &definition.template).await?,
+            release: Release::load(tx, catalog, operation.set, plan.revision).await?,
             plan,
-            definition,
             traceparent: operation.traceparent,
         })
     }
@@ -53,6 +64,8 @@ pub(super) struct Contexts {
 struct Entry {
     context: Arc<Context>,
     selection: Option<Arc<Selection>>,
+    /// Of other revisions than the plan's.
+    releases: HashMap<Revision, Arc<Release>>,
     /// The last one read of each region.
     chunks: Vec<Chunk>,
     unused_for: Duration,
@@ -69,7 +82,13 @@ impl Contexts {
             Occupied(entry) => entry.into_mut(),
             Vacant(place) => {
                 let context = Arc::new(Context::load(tx, &self.catalog, key).await?);
-                place.insert(Entry { context, selection: None, chunks: Vec::new(), unused_for: Duration::ZERO })
+                place.insert(Entry {
+                    context,
+                    selection: None,
+                    releases: HashMap::new(),
+                    chunks: Vec::new(),
+                    unused_for: Duration::ZERO,
+                })
             }
         };
         entry.unused_for = Duration::ZERO;
@@ -78,6 +97,23 @@ impl Contexts {
 
     pub async fn get(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<Arc<Context>> {
         Ok(self.entry(tx, key).await?.context.clone())
+    }
+
+    pub async fn release(
+        &mut self,
+        tx: &mut Transaction,
+        context: &Context,
+        revision: Revision,
+    ) -> Result<Arc<Release>> {
+        if revision == context.plan.revision {
+            return Ok(context.release.clone());
+        }
+        if let Some(release) = self.entry(tx, context.key).await?.releases.get(&revision) {
+            return Ok(release.clone());
+        }
+        let release = Release::load(tx, &self.catalog, context.set_key, revision).await?;
+        self.entry(tx, context.key).await?.releases.insert(revision, release.clone());
+        Ok(release)
     }
 
     pub async fn selection(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<Arc<Selection>> {

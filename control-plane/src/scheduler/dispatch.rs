@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Work};
+use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, Work};
 
 use super::CHUNK;
 use super::engine::Step;
@@ -76,19 +76,29 @@ impl Step<'_> {
     }
 
     async fn lease(&mut self, grants: Vec<Grant>) -> Result<()> {
+        if grants.is_empty() {
+            return Ok(());
+        }
+        let organization = self.memory.contexts.catalog.organization(&mut self.tx).await?;
         let instances = instances_of(&mut self.tx, grants.iter().map(|grant| &grant.target)).await?;
         let mut leases = Vec::with_capacity(grants.len());
-        let mut tasks = BTreeMap::<(SessionId, OperationKey), Vec<Task>>::new();
+        let mut tasks = BTreeMap::<(SessionId, OperationKey, Revision), Vec<Task>>::new();
         for (Grant { operation, target, attempt, session }, instance) in grants.into_iter().zip(instances) {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
-            let (overrides, values) = match context.plan.work(&instance, attempt, &context.template) {
-                Work::Run { overrides, values } => (overrides, values),
-                Work::Settle(outcome) => {
-                    self.ledger.record(&context, Ending { target, outcome, attempts: attempt - 1, worker: "" })?;
-                    self.effects.has_more = true;
-                    continue;
-                }
-            };
+            let revision = context.plan.revision_for(&instance);
+            let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
+            let (stack_name, overrides, values) =
+                match context.plan.work(&instance, attempt, &release.template, organization.as_deref()) {
+                    Work::Run { stack_name, overrides, values } => (stack_name, overrides, values),
+                    Work::Settle(outcome) => {
+                        self.ledger.record(
+                            &context,
+                            Ending { target, outcome, revision, attempts: attempt - 1, worker: "" },
+                        )?;
+                        self.effects.has_more = true;
+                        continue;
+                    }
+                };
             let session = session.expect("a plan that needs no workers settles every task");
             let worker = self.memory.fleet.workers.get_mut(&session).expect("the slot was taken in this step");
             let running = self.ledger.running(operation)?;
@@ -100,8 +110,8 @@ impl Step<'_> {
             }
             let worker = worker.profile.worker.clone();
             leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
-            let task = Task { lease: id, attempt, target, stack_name: instance.stack_name, values };
-            tasks.entry((session, operation)).or_default().push(task);
+            let task = Task { lease: id, attempt, target, stack_name, values };
+            tasks.entry((session, operation, revision)).or_default().push(task);
         }
         if leases.is_empty() {
             return Ok(());
@@ -109,11 +119,12 @@ impl Step<'_> {
         leases::insert(&mut self.tx, &leases).await?;
 
         // Another replica may have reaped a session, or the worker may have moved there.
-        let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, _)| *session)).await?;
-        for ((session, operation), tasks) in tasks {
+        let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, ..)| *session)).await?;
+        for ((session, operation, revision), tasks) in tasks {
             if existing.contains(&session) {
                 let context = self.memory.contexts.get(&mut self.tx, operation).await?;
-                self.dispatches.entry(session).or_default().1.push(Assignment { context, tasks });
+                let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
+                self.dispatches.entry(session).or_default().1.push(Assignment { context, release, tasks });
             } else {
                 leases::take_back(&mut self.tx, session).await?;
                 self.close(session);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use stackfleet_domain::{Need, Outcome, Time};
+use stackfleet_domain::{Action, DriftSummary, Need, Outcome, Time};
 
 use super::context::Contexts;
 use super::dispatch::instances_of;
@@ -11,11 +11,11 @@ use super::fleet::{Fleet, Worker};
 use super::ledger::{Ending, Ledger};
 use super::liveness::Liveness;
 use super::protocol::{Assignment, Effects, FromWorker, Hello, Input, ToWorker};
-use super::{CHUNK, launch, listing};
+use super::{CHUNK, adoption, launch, listing};
 use crate::catalog::Catalog;
 use crate::store::leases::{self, LeaseId};
 use crate::store::sessions::{self, SessionId};
-use crate::store::{Result, Store, Transaction, operations, rollouts};
+use crate::store::{Result, Store, Transaction, operations, queue, rollouts, sets};
 
 /// How many operations a step starts, and for how many it does a chunk of work of its own.
 const CHORES_PER_STEP: usize = 8;
@@ -168,8 +168,16 @@ impl Step<'_> {
         for lease in ended {
             let Some((outcome, worker)) = reports.remove(&lease.id) else { continue };
             let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
-            self.ledger
-                .record(&context, Ending { target: lease.target, outcome, attempts: lease.attempt, worker: &worker })?;
+            let (outcome, revision) = match context.plan.action {
+                Action::Import => {
+                    let catalog = &self.memory.contexts.catalog;
+                    adoption::conclude(&mut self.tx, catalog, &context, (&lease.target, outcome), self.ledger.now)
+                        .await?
+                }
+                _ => (outcome, context.plan.revision),
+            };
+            let ending = Ending { target: lease.target, outcome, revision, attempts: lease.attempt, worker: &worker };
+            self.ledger.record(&context, ending)?;
         }
         Ok(())
     }
@@ -238,7 +246,7 @@ impl Step<'_> {
     }
 
     async fn start_queued(&mut self) -> Result<()> {
-        let unblocked = operations::unblocked(&mut self.tx, CHORES_PER_STEP).await?;
+        let unblocked = queue::unblocked(&mut self.tx, CHORES_PER_STEP).await?;
         self.effects.has_more |= !unblocked.is_empty();
         for key in unblocked {
             let catalog = &self.memory.contexts.catalog;
@@ -256,6 +264,15 @@ impl Step<'_> {
         rollouts::update(&mut tx, &running).await?;
         for one in &ended {
             operations::end(&mut tx, one.key, one.rollout.ending(), Some(&one.rollout), now).await?;
+            let context = memory.contexts.get(&mut tx, one.key).await?;
+            if context.plan.action == Action::DetectDrift {
+                sets::set_drift(
+                    &mut tx,
+                    context.set_key,
+                    &DriftSummary::of(&one.rollout, one.rollout.ending().0, Some(now)),
+                )
+                .await?;
+            }
             memory.contexts.forget(one.key);
         }
         effects.has_ended_operations |= !ended.is_empty();

@@ -1,13 +1,53 @@
-//! Starts operations: at once when they are submitted to an idle set, or when their turn comes.
+//! Starts operations: at once if nothing is in their way, or when their turn comes.
 
-use stackfleet_domain::{OperationKey, OperationStatus, Rollout, Start, Time, resolve};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use stackfleet_domain::{
+    AccountId, Change, Circumstances, OperationKey, OperationStatus, Organization, Peer, Population, Refusal,
+    ResultStatus, Rollout, Scope, SetKey, SetPatch, Start, Time, resolve,
+};
 
 use super::context::Context;
-use super::listing;
+use super::{listing, queueing};
 use crate::catalog::Catalog;
+use crate::error::Error;
+use crate::store::operations::{self, Operation};
 use crate::store::rollouts::{self, Running};
 use crate::store::sets::{self, StoredSet};
-use crate::store::{Result, Transaction, operations};
+use crate::store::{Result, Transaction, queue, results, targets};
+
+/// What [`Circumstances`] borrows.
+pub(crate) struct Surroundings {
+    pub organization: Option<Arc<Organization>>,
+    pub population: Population,
+    peers: Vec<Peer>,
+}
+
+impl Surroundings {
+    /// `set` is absent for one that is not stored yet.
+    pub async fn load(
+        tx: &mut Transaction,
+        catalog: &Catalog,
+        scope: &Scope,
+        set: Option<SetKey>,
+        patch: Option<&SetPatch>,
+    ) -> Result<Self> {
+        let names_dependencies =
+            patch.and_then(|patch| patch.depends_on.as_ref()).is_some_and(|names| !names.is_empty());
+        let others = if names_dependencies { sets::active(tx, &scope.administrator).await? } else { Vec::new() };
+        let peers = others.into_iter().map(|stored| stored.set).filter(|other| other.scope == *scope);
+        Ok(Self {
+            organization: catalog.organization(tx).await?,
+            population: sets::populations(tx, set).await?.into_values().next().unwrap_or_default(),
+            peers: peers.map(|other| Peer { id: other.id(), depends_on: other.settings.depends_on }).collect(),
+        })
+    }
+
+    pub fn circumstances(&self) -> Circumstances<'_> {
+        Circumstances { organization: self.organization.as_deref(), population: &self.population, peers: &self.peers }
+    }
+}
 
 /// Stores the set as `start` has it, and lists the first targets.
 pub(crate) async fn start(
@@ -29,17 +69,59 @@ pub(crate) async fn start(
 
 /// Starts a queued operation, fails it, or notes what it has to wait for. Returns whether it ended.
 pub(super) async fn reconsider(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, now: Time) -> Result<bool> {
-    let operation = operations::get(tx, key).await?;
-    if let Some((blocker, _)) = operations::last_unfinished(tx, operation.set, Some(key)).await? {
-        return operations::block(tx, key, blocker).await.map(|()| false);
-    }
-    let stored = sets::get(tx, operation.set).await?;
-    let request = operations::request(tx, key).await?;
-    let template = catalog.get(tx, request.template().unwrap_or(&stored.set.definition.template)).await?;
-    match resolve(&request, operation.action, &stored.set, &template) {
-        Ok(resolved) => start(tx, catalog, key, (&stored, resolved), now).await.map(|()| false),
+    match try_start(tx, catalog, key, now).await {
+        Ok(()) => Ok(false),
+        Err(Error::Store(error)) => Err(error),
         Err(refusal) => {
             operations::end(tx, key, (OperationStatus::Failed, refusal.to_string()), None, now).await.map(|()| true)
         }
     }
+}
+
+async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, now: Time) -> crate::error::Result<()> {
+    let operation = operations::get(tx, key).await?;
+    let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, key).await?);
+    let surroundings = Surroundings::load(tx, catalog, &stored.set.scope, Some(stored.key), request.patch()).await?;
+    let footprint = request.footprint(&stored.set, surroundings.organization.as_deref());
+    let blocker = queueing::blocker(tx, &stored, key, &footprint).await?;
+    queue::place(tx, key, &footprint, blocker).await?;
+    if blocker.is_some() {
+        return Ok(());
+    }
+
+    if let Change::Prune { after: Some(after), .. } = request.change {
+        let Operation { id, status, .. } = operations::get(tx, after).await?;
+        if status != OperationStatus::Succeeded {
+            Err(Refusal::invalid("prune", format!("nothing was deleted, because operation {id} ended as {status}")))?;
+        }
+    }
+    let template = catalog.get(tx, request.template().unwrap_or(&stored.set.definition.template)).await?;
+    let mut resolved = resolve(&request, operation.action, &stored.set, &template, &surroundings.circumstances())?;
+    for prerequisite in request.change.movement().into_iter().flat_map(|movement| &movement.after) {
+        let prerequisite = operations::get(tx, *prerequisite).await?;
+        let name = sets::get(tx, prerequisite.set).await?.set.name;
+        resolved
+            .plan
+            .held_back
+            .extend(unsuccessful(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
+    }
+    Ok(start(tx, catalog, key, (&stored, resolved), now).await?)
+}
+
+/// The accounts in which an automatic operation failed, or that it never got to.
+async fn unsuccessful(tx: &mut Transaction, operation: &Operation) -> Result<BTreeSet<AccountId>> {
+    let Some(rollout) = &operation.rollout else {
+        let request = operations::request(tx, operation.key).await?;
+        return Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect());
+    };
+    let failed = results::recorded_after(tx, operation.key, 0, Some(ResultStatus::Failed), usize::MAX).await?;
+    let mut accounts: BTreeSet<_> = failed.into_iter().map(|result| result.account).collect();
+    for mut positions in rollout.lanes().iter().map(|lane| lane.unstarted()) {
+        while !positions.is_empty() {
+            let chunk = targets::containing(tx, operation.key, positions.start).await?;
+            accounts.extend(chunk.targets_from(positions.start).map(|target| target.account));
+            positions.start = chunk.end();
+        }
+    }
+    Ok(accounts)
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use stackfleet_domain::{Instance, InstanceChange, InstanceKey, OperationKey, Outcome, Outputs, Rollout, Time, Values};
+use stackfleet_domain::{
+    Instance, InstanceChange, InstanceKey, OperationKey, Outcome, Revision, Rollout, Time, Values, Verdict,
+};
 
 use super::context::Context;
-use crate::store::instances::{self, InstanceUpdate};
+use crate::store::instances::{self, InstanceUpdate, Visit};
 use crate::store::results::{self, TargetResult};
 use crate::store::rollouts::{self, Running};
 use crate::store::targets::Target;
@@ -17,6 +19,7 @@ pub(super) struct Ledger {
     rollouts: BTreeMap<OperationKey, (Running, Running)>,
     results: Vec<(OperationKey, TargetResult)>,
     updates: Vec<InstanceUpdate>,
+    visits: Vec<Visit>,
     removed: Vec<InstanceKey>,
     pub overrides: Vec<(InstanceKey, Values)>,
 }
@@ -25,6 +28,8 @@ pub(super) struct Ledger {
 pub(super) struct Ending<'a> {
     pub target: Target,
     pub outcome: Outcome,
+    /// The one that the stack has if the outcome is a success.
+    pub revision: Revision,
     pub attempts: u32,
     pub worker: &'a str,
 }
@@ -36,6 +41,7 @@ impl Ledger {
             rollouts: BTreeMap::new(),
             results: Vec::new(),
             updates: Vec::new(),
+            visits: Vec::new(),
             removed: Vec::new(),
             overrides: Vec::new(),
         }
@@ -70,7 +76,8 @@ impl Ledger {
     }
 
     pub fn record(&mut self, context: &Context, ending: Ending<'_>) -> Result<()> {
-        let Ending { target: Target { position, instance, account, region }, outcome, attempts, worker } = ending;
+        let Ending { target: Target { position, instance, account, region }, outcome, revision, attempts, worker } =
+            ending;
         let result = TargetResult {
             position,
             account,
@@ -83,15 +90,15 @@ impl Ledger {
             ended_at: Some(self.now),
         };
         self.results.push((context.key, result));
-        let change = InstanceChange::after(context.plan.action, context.plan.revision, outcome.verdict);
-        self.change(context.key, instance, change, (outcome.reason, outcome.stack_id, outcome.outputs));
+        let change = InstanceChange::after(context.plan.action, revision, outcome.verdict);
+        self.change(context.key, instance, change, outcome);
         Ok(())
     }
 
     pub fn cancel(&mut self, context: &Context, target: &Target, instance: &Instance) -> Result<()> {
         let (status, reason) = self.rollout(context.key)?.status_without_outcome(target.position);
-        let change = InstanceChange::without_outcome(context.plan.action, status, instance.state.status);
-        self.change(context.key, instance.key, change, (reason.to_owned(), None, Outputs::new()));
+        let change = InstanceChange::without_outcome(context.plan.action, status, instance);
+        self.change(context.key, instance.key, change, Outcome::new(Verdict::Skipped, reason));
         Ok(())
     }
 
@@ -100,10 +107,14 @@ impl Ledger {
         operation: OperationKey,
         key: InstanceKey,
         change: InstanceChange,
-        (reason, stack_id, outputs): (String, Option<String>, Outputs),
+        Outcome { reason, stack_id, outputs, drifts: resources, .. }: Outcome,
     ) {
         match change {
             InstanceChange::Remove => self.removed.push(key),
+            InstanceChange::Visited => self.visits.push(Visit { key, operation, drift: None, resources }),
+            InstanceChange::Checked(status) => {
+                self.visits.push(Visit { key, operation, drift: Some((status, self.now)), resources })
+            }
             InstanceChange::Update { status, detail, deployed_revision } => {
                 self.updates.push(InstanceUpdate {
                     key,
@@ -124,6 +135,7 @@ impl Ledger {
         results::insert(tx, &self.results).await?;
         instances::set_overrides(tx, &self.overrides).await?;
         instances::update(tx, &self.updates).await?;
+        instances::visit(tx, &self.visits).await?;
         instances::delete(tx, &self.removed).await?;
         let touched = self.rollouts.into_values().filter(|(running, loaded)| running != loaded || running.has_chores());
         Ok(touched.map(|(running, _)| running).collect())

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use stackfleet_domain::{AccountId, Choice, Instance, InstanceFilter, Region, Rollout, Selection, SetKey, Values};
+use stackfleet_domain::{
+    AccountId, Choice, Instance, InstanceFilter, Population, Region, Rollout, Selection, SetKey, Survey, Values,
+};
 
 use super::CHUNK;
 use super::context::Context;
@@ -16,14 +18,14 @@ const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
 const LEAST_COST: usize = 50;
 
 /// Accounts of one region that a selection must decide on, each with its instance if it has one.
-pub(crate) struct Candidates {
+struct Candidates {
     pub accounts: Vec<(AccountId, Option<Instance>)>,
     /// Absent if these are the region's last.
     pub resume_after: Option<AccountId>,
 }
 
 /// `set` is absent for a set that is not stored yet.
-pub(crate) async fn candidates(
+async fn candidates(
     tx: &mut Transaction,
     set: Option<SetKey>,
     selection: &Selection,
@@ -39,6 +41,28 @@ pub(crate) async fn candidates(
     accounts.extend(existing.into_iter().map(|instance| (instance.account.clone(), Some(instance))));
     let resume_after = accounts.keys().next_back().filter(|_| accounts.len() == CHUNK).cloned();
     Ok(Candidates { accounts: accounts.into_iter().collect(), resume_after })
+}
+
+/// What a selection would pick now. It stops early once `is_enough` holds.
+pub(crate) async fn survey(
+    tx: &mut Transaction,
+    (set, population): (Option<SetKey>, &Population),
+    selection: &Selection,
+    is_enough: fn(&Survey) -> bool,
+) -> crate::error::Result<Survey> {
+    let mut survey = Survey::default();
+    for region in selection.regions(population) {
+        let mut after = None;
+        while !is_enough(&survey) {
+            let candidates = candidates(tx, set, selection, (&region, after.as_ref())).await?;
+            for (account, instance) in &candidates.accounts {
+                survey.note(&region, &selection.choose(account, &region, instance.as_ref())?, instance.as_ref());
+            }
+            let Some(last) = candidates.resume_after else { break };
+            after = Some(last);
+        }
+    }
+    Ok(survey)
 }
 
 /// Lists the next few chunks.
@@ -63,6 +87,7 @@ pub(super) async fn advance(
                     members.push((account, instance.key));
                     moved.push((instance.key, placement));
                 }
+                (Ok(Choice::Relabel(placement)), Some(instance)) => moved.push((instance.key, placement)),
                 (Ok(Choice::Create(placement)), _) => {
                     let stack_name = context.set.new_stack_name(context.key, &account, &region);
                     new.push(NewInstance { account, stack_name, placement });
@@ -75,7 +100,7 @@ pub(super) async fn advance(
             }
         }
         instances::set_placements(tx, &moved).await?;
-        let overrides = context.plan.overrides_after(&Values::default(), &context.template);
+        let overrides = context.plan.overrides_after(&Values::default(), &context.release.template);
         members.extend(instances::insert(tx, context.set_key, &region, &overrides, &new).await?);
         members.sort_unstable();
         let first = rollout.add_targets(members.len() as u32, resume_after);

@@ -2,6 +2,7 @@
 //!
 //! [`engine`] does that one transaction at a time, and knows no channel or clock. [`runner`] feeds it.
 
+mod adoption;
 mod context;
 mod dispatch;
 mod engine;
@@ -11,11 +12,11 @@ mod ledger;
 pub(crate) mod listing;
 mod liveness;
 mod protocol;
+pub(crate) mod queueing;
 mod runner;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use context::Context;
 pub(crate) use protocol::{Assignment, FromWorker, Hello, Task, ToWorker};
 pub(crate) use runner::Scheduler;
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use stackfleet_domain::{Outcome, Values};
 
-use super::context::Context;
+use super::context::{Context, Release};
 use crate::store::leases::LeaseId;
 use crate::store::sessions::{Profile, SessionId};
 use crate::store::targets::Target;
@@ -42,6 +42,7 @@ pub(crate) enum ToWorker {
 
 pub(crate) struct Assignment {
     pub context: Arc<Context>,
+    pub release: Arc<Release>,
     pub tasks: Vec<Task>,
 }
 

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use stackfleet_domain::{
-    AccountId, Instance, InstanceFilter, OperationId, Outputs, Refusal, Region, ValueSource, effective_values,
+    AccountId, Instance, InstanceFilter, OperationId, Outputs, Refusal, Region, ResourceDrift, ValueSource,
+    effective_values,
 };
 
 use super::{Page, Parameters, SCANNED_PER_PAGE, Service, SetRef};
@@ -15,9 +16,10 @@ use crate::store::{self, Transaction, instances, rollouts, targets};
 pub(crate) struct InstanceView {
     pub instance: Instance,
     pub last_operation: Option<OperationId>,
-    /// This and the outputs are empty in lists.
+    /// This and the rest are empty in lists.
     pub parameters: Parameters,
     pub outputs: Outputs,
+    pub drifts: Vec<ResourceDrift>,
 }
 
 /// The last instance that was looked at.
@@ -46,7 +48,7 @@ impl Service {
             (ValueSource::Override, &view.instance.overrides),
         ];
         view.parameters = effective_values(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
-        view.outputs = instances::outputs(&mut tx, view.instance.key).await?;
+        (view.outputs, view.drifts) = instances::details(&mut tx, view.instance.key).await?;
         Ok(view)
     }
 
@@ -123,7 +125,7 @@ async fn derive(
         let chunks = targets::spanning(tx, *key, &first.region, (&first.account, &last.account)).await?;
         for instance in instances.iter_mut().filter(|instance| instance.state.last_operation != Some(*key)) {
             if let Some(position) = chunks.iter().find_map(|chunk| chunk.position_of(&instance.account)) {
-                instance.state.await_turn(*key, *action, rollout.status_without_outcome(position));
+                instance.await_turn(*key, *action, rollout.status_without_outcome(position));
             }
         }
     }
@@ -138,6 +140,7 @@ async fn views(tx: &mut Transaction, instances: Vec<Instance>) -> store::Result<
         last_operation: instance.state.last_operation.and_then(|key| ids.get(&key).cloned()),
         parameters: Vec::new(),
         outputs: Outputs::new(),
+        drifts: Vec::new(),
         instance,
     };
     Ok(instances.into_iter().map(view).collect())

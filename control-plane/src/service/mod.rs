@@ -2,22 +2,25 @@
 
 mod instances;
 mod operations;
+mod organization;
 mod sets;
 mod submit;
 mod watch;
 
-use stackfleet_domain::{Driver, Refusal, Scope, SetName, SetStatus, Value, ValueSource};
+use stackfleet_domain::{Caller, Driver, Refusal, SetName, SetStatus, Standing, Value, ValueSource};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 pub(crate) use instances::InstanceView;
 pub(crate) use operations::OperationView;
+pub(crate) use organization::Reorganized;
 pub(crate) use sets::{NewSet, SetView};
 pub(crate) use submit::{Submission, Submitted};
 pub(crate) use watch::Progress;
 
 use crate::catalog::Catalog;
 use crate::error::{Result, joined};
+use crate::fetch::Fetcher;
 use crate::scheduler::Scheduler;
 use crate::store::sets::StoredSet;
 use crate::store::{self, Store, Transaction};
@@ -29,6 +32,7 @@ const SCANNED_PER_PAGE: usize = 20_000;
 pub(crate) struct Service {
     pub store: Store,
     pub catalog: Catalog,
+    pub fetcher: Fetcher,
     pub scheduler: Scheduler,
     pub default_driver: Driver,
     pub stop: CancellationToken,
@@ -37,7 +41,7 @@ pub(crate) struct Service {
 /// A set as a request names it.
 #[derive(Debug, Clone)]
 pub(crate) struct SetRef {
-    pub scope: Scope,
+    pub caller: Caller,
     pub name: SetName,
     /// With it, a deleted set is found too.
     pub uuid: Option<Uuid>,
@@ -51,12 +55,19 @@ pub(crate) struct Page<Item, Cursor> {
 /// Each parameter's value in force, in the template's order.
 pub(crate) type Parameters = Vec<(String, Value, ValueSource)>;
 
+async fn standing(tx: &mut Transaction, caller: &Caller) -> Result<Standing> {
+    Ok(store::organization::access(tx).await?.standing(caller)?)
+}
+
 impl SetRef {
-    async fn find(&self, tx: &mut Transaction) -> store::Result<Option<StoredSet>> {
-        store::sets::find(tx, &self.scope, &self.name, self.uuid).await
+    async fn find(&self, tx: &mut Transaction) -> Result<Option<StoredSet>> {
+        let standing = standing(tx, &self.caller).await?;
+        Ok(store::sets::find(tx, &standing.scope, &self.name, self.uuid)
+            .await?
+            .filter(|stored| standing.sees(&stored.set)))
     }
 
-    async fn find_active(&self, tx: &mut Transaction) -> store::Result<Option<StoredSet>> {
+    async fn find_active(&self, tx: &mut Transaction) -> Result<Option<StoredSet>> {
         Ok(self.find(tx).await?.filter(|stored| stored.status == SetStatus::Active))
     }
 

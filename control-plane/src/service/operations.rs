@@ -3,21 +3,23 @@
 use std::collections::{BTreeSet, HashMap};
 
 use stackfleet_domain::{
-    Driver, Halt, Need, OperationId, OperationKey, OperationStatus, Position, Refusal, ResultStatus, SetName,
+    Caller, Driver, Halt, Need, OperationId, OperationKey, OperationStatus, Position, Refusal, Region, ResultStatus,
+    SetName,
 };
 
-use super::{Page, SCANNED_PER_PAGE, Service, SetRef};
+use super::{Page, SCANNED_PER_PAGE, Service, SetRef, standing};
 use crate::clock;
 use crate::error::Result;
-use crate::store::operations::{self, Operation};
+use crate::store::operations::{self, Blocker, Operation};
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
 use crate::store::targets::{self, Target};
-use crate::store::{self, Transaction, rollouts, sessions};
+use crate::store::{self, Transaction, rollouts, sessions, sets};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct OperationView {
     pub set: SetName,
+    pub home_region: Region,
     pub operation: Operation,
     pub waiting_for: Option<Wait>,
 }
@@ -25,8 +27,10 @@ pub(crate) struct OperationView {
 /// Why an operation is not moving, when the cause is outside it.
 #[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
 pub(crate) enum Wait {
-    #[strum(to_string = "queued behind operation {0}")]
-    Turn(OperationId),
+    #[strum(to_string = "queued behind operation {1} of {0}")]
+    Turn(SetName, OperationId),
+    #[strum(to_string = "its set is running as many operations as one may")]
+    Room,
     #[strum(to_string = "no worker serves the {0} driver")]
     Worker(Driver),
 }
@@ -36,14 +40,22 @@ pub(super) async fn view(
     stored: &StoredSet,
     operation: Operation,
 ) -> store::Result<OperationView> {
-    let mut waiting_for = operation.blocked_by.clone().map(Wait::Turn);
+    let mut waiting_for = operation.blocker.clone().map(|blocker| match blocker {
+        Blocker::Operation(set, id) => Wait::Turn(set, id),
+        Blocker::NoRoom => Wait::Room,
+    });
     let has_tasks =
         operation.rollout.as_ref().is_some_and(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes));
     if has_tasks && let Some(driver) = rollouts::driver(tx, operation.key).await? {
         let served: BTreeSet<_> = sessions::served_drivers(tx).await?;
         waiting_for = (!served.contains(&driver)).then_some(Wait::Worker(driver));
     }
-    Ok(OperationView { set: stored.set.name.clone(), operation, waiting_for })
+    Ok(OperationView {
+        set: stored.set.name.clone(),
+        home_region: stored.set.scope.home_region.clone(),
+        operation,
+        waiting_for,
+    })
 }
 
 /// Without an id, the set's latest.
@@ -82,6 +94,34 @@ impl Service {
             views.push(view(&mut tx, &stored, operation).await?);
         }
         Ok(Page::of(views, size, |view| view.operation.key))
+    }
+
+    /// Of one set, or of all that the caller sees.
+    pub async fn list_unfinished(
+        &self,
+        caller: &Caller,
+        set: Option<&SetRef>,
+        before: Option<OperationKey>,
+        size: usize,
+    ) -> Result<Page<OperationView, OperationKey>> {
+        let mut tx = self.store.read().await?;
+        let standing = standing(&mut tx, caller).await?;
+        let only = match set {
+            Some(set) => Some(set.get(&mut tx).await?.key),
+            None => None,
+        };
+        let page =
+            Page::of(operations::unfinished(&mut tx, &standing.scope, only, before, size + 1).await?, size, |one| {
+                one.key
+            });
+        let mut items = Vec::new();
+        for operation in page.items {
+            let stored = sets::get(&mut tx, operation.set).await?;
+            if standing.sees(&stored.set) {
+                items.push(view(&mut tx, &stored, operation).await?);
+            }
+        }
+        Ok(Page { items, next: page.next })
     }
 
     pub async fn stop_operation(&self, set: SetRef, id: Option<OperationId>) -> Result<OperationView> {

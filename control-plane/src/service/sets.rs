@@ -1,25 +1,31 @@
 //! Requests about stack sets that start no operation.
 
 use stackfleet_domain::{
-    Digest, Driver, Refusal, RequestToken, Scope, SetKey, SetName, SetPatch, SetStatus, StackSet, ValueSource,
+    AWAITED_TEMPLATE, AccountId, Caller, Change, Digest, Driver, OperationId, Population, Preferences, Refusal,
+    Request, RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet, ValueSource,
     effective_values,
 };
+use stackfleet_template::Template;
 use uuid::Uuid;
 
-use super::{Page, Parameters, Service, SetRef};
+use super::{OperationView, Page, Parameters, Service, SetRef, Submission, standing};
 use crate::catalog::Upload;
 use crate::clock;
 use crate::error::Result;
-use crate::store::sets::{self, Population, StoredSet};
-use crate::store::{Transaction, operations, templates};
+use crate::scheduler::launch::Surroundings;
+use crate::store::sets::{self, StoredSet};
+use crate::store::{Transaction, queue, templates};
 
 pub(crate) struct NewSet {
-    pub scope: Scope,
+    pub caller: Caller,
     pub name: SetName,
     pub driver: Option<Driver>,
     pub patch: SetPatch,
-    pub upload: Upload,
+    pub upload: Option<Upload>,
+    /// In place of a template.
+    pub stack: Option<StackId>,
     pub token: Option<RequestToken>,
+    pub traceparent: String,
 }
 
 pub(crate) struct SetView {
@@ -30,32 +36,67 @@ pub(crate) struct SetView {
 }
 
 impl Service {
-    pub async fn create_set(&self, new: NewSet) -> Result<SetView> {
-        let NewSet { scope, name, driver, patch, upload, token } = new;
-        let set = StackSet::new(
-            scope,
-            name,
-            Uuid::new_v4(),
-            driver.unwrap_or(self.default_driver),
-            &patch,
-            &upload.template,
-        )?;
+    /// A set that is made from a stack comes with the operation that imports it.
+    pub async fn create_set(&self, new: NewSet) -> Result<(SetView, Option<OperationView>)> {
+        let NewSet { caller, name, driver, mut patch, upload, stack, token, traceparent } = new;
+        let upload = match (upload, &stack) {
+            (Some(upload), None) => upload,
+            (None, Some(_)) => self.catalog.check(AWAITED_TEMPLATE.to_owned()).await?,
+            _ => Err(Refusal::invalid(
+                "template",
+                "a new stack set needs either a template, or a stack to be made from",
+            ))?,
+        };
+        patch.template = Some(upload.digest.clone());
+        let set = SetRef { caller, name, uuid: None };
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
-            let stored = match sets::find(&mut tx, &set.scope, &set.name, None).await? {
+            let (new, _) = service.draft(&mut tx, &set, driver, &patch, &upload.template).await?;
+            let stored = match sets::find(&mut tx, &new.scope, &new.name, None).await? {
                 None => {
                     upload.store(&mut tx).await?;
-                    sets::insert(&mut tx, set, token, clock::now()).await?
+                    sets::insert(&mut tx, new, token, clock::now()).await?
                 }
-                Some(stored) if token.is_none() || stored.request_token != token => Err(Refusal::NameTaken(set.name))?,
-                Some(stored) if stored.set.is_like(&set) => stored,
-                Some(_) => Err(Refusal::CreatedButModified(set.name))?,
+                Some(stored) if token.is_none() || stored.request_token != token => Err(Refusal::NameTaken(new.name))?,
+                Some(stored) if stack.is_some() || stored.set.is_like(&new) => stored,
+                Some(_) => Err(Refusal::CreatedButModified(new.name))?,
             };
+            let mut operation = None;
+            if let Some(stack) = stack {
+                let change = Change::Import { stacks: vec![stack], units: Vec::new(), defines_set: true };
+                let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+                // Named after the set, so that a repeated request finds it.
+                let submission = Submission {
+                    id: OperationId::generated(stored.set.uuid),
+                    traceparent,
+                    ..Submission::new(set, request)
+                };
+                operation = service.enqueue(&mut tx, &submission).await?.pop();
+            }
             let view = service.view_set(&mut tx, stored).await?;
             tx.commit().await?;
-            Ok(view)
+            service.scheduler.wake();
+            Ok((view, operation))
         })
         .await
+    }
+
+    /// A new set, checked and not stored.
+    pub(super) async fn draft(
+        &self,
+        tx: &mut Transaction,
+        set: &SetRef,
+        driver: Option<Driver>,
+        patch: &SetPatch,
+        template: &Template,
+    ) -> Result<(StackSet, Surroundings)> {
+        let standing = standing(tx, &set.caller).await?;
+        let surroundings = Surroundings::load(tx, &self.catalog, &standing.scope, None, Some(patch)).await?;
+        let (id, driver) =
+            (SetId { name: set.name.clone(), uuid: Uuid::new_v4() }, driver.unwrap_or(self.default_driver));
+        let new = StackSet::new(standing.scope.clone(), id, driver, patch, template, &surroundings.circumstances())?;
+        standing.check(&new)?;
+        Ok((new, surroundings))
     }
 
     /// Also returns the template's text.
@@ -68,13 +109,14 @@ impl Service {
 
     pub async fn list_sets(
         &self,
-        scope: &Scope,
+        caller: &Caller,
         status: Option<SetStatus>,
         after: Option<SetKey>,
         size: usize,
     ) -> Result<Page<SetView, SetKey>> {
         let mut tx = self.store.read().await?;
-        let found = sets::page(&mut tx, scope, status, after, size + 1).await?;
+        let standing = standing(&mut tx, caller).await?;
+        let found = sets::page(&mut tx, &standing.scope, status, after, size + 1).await?;
         let mut populations =
             sets::populations(&mut tx, found.iter().map(|stored| stored.key).collect::<Vec<_>>()).await?;
         let view = |stored: StoredSet| SetView {
@@ -82,7 +124,9 @@ impl Service {
             parameters: Vec::new(),
             stored,
         };
-        Ok(Page::of(found.into_iter().map(view).collect(), size, |view| view.stored.key))
+        let mut page = Page::of(found.into_iter().map(view).collect(), size, |view| view.stored.key);
+        page.items.retain(|view| standing.sees(&view.stored.set));
+        Ok(page)
     }
 
     /// Returns whether there was such a set.
@@ -90,14 +134,15 @@ impl Service {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
             let Some(stored) = set.find_active(&mut tx).await? else { return Ok(false) };
-            if let Some((_, id)) = operations::last_unfinished(&mut tx, stored.key, None).await? {
+            if let Some((_, id)) = queue::last_unfinished(&mut tx, stored.key, None).await? {
                 Err(Refusal::Busy(id))?;
             }
-            let instances = instance_count(&sets::population(&mut tx, stored.key).await?);
+            let instances = sets::population(&mut tx, stored.key).await?.into_values().map(u64::from).sum();
             if instances > 0 {
                 Err(Refusal::SetNotEmpty { instances })?;
             }
             sets::mark_deleted(&mut tx, stored.key, clock::now()).await?;
+            drop_dependencies(&mut tx, &stored.set.scope.administrator, |id| id.uuid == stored.set.uuid).await?;
             tx.commit().await?;
             Ok(true)
         })
@@ -116,6 +161,15 @@ impl Service {
     }
 }
 
-pub(super) fn instance_count(population: &Population) -> u64 {
-    population.values().copied().map(u64::from).sum()
+pub(super) async fn drop_dependencies(
+    tx: &mut Transaction,
+    administrator: &AccountId,
+    is_dropped: impl Fn(&SetId) -> bool,
+) -> Result<()> {
+    for stored in sets::active(tx, administrator).await? {
+        let mut set = stored.set.clone();
+        set.settings.depends_on.retain(|id| !is_dropped(id));
+        sets::update(tx, &stored, &set, clock::now()).await?;
+    }
+    Ok(())
 }

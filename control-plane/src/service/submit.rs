@@ -4,20 +4,21 @@
 //! large. The second is under the write lock, without looking at instances, in case the set changed.
 
 use stackfleet_domain::{
-    Change, Driver, OperationId, Refusal, Request, Selection, SetKey, StackSet, Start, Survey, resolve,
+    Change, Circumstances, Driver, Footprint, OperationId, OperationKey, Population, Refusal, Request, Selection,
+    Start, resolve,
 };
 use uuid::Uuid;
 
 use super::operations::view;
-use super::sets::instance_count;
-use super::{OperationView, Service, SetRef};
+use super::{OperationView, Service, SetRef, standing};
 use crate::catalog::Upload;
 use crate::clock;
 use crate::error::Result;
-use crate::scheduler::{launch, listing};
-use crate::store::Transaction;
+use crate::scheduler::launch::{self, Surroundings};
+use crate::scheduler::{listing, queueing};
 use crate::store::operations::{self, NewOperation};
-use crate::store::sets::{self, Population, StoredSet};
+use crate::store::sets::{self, StoredSet};
+use crate::store::{Transaction, queue};
 
 pub(crate) struct Submission {
     pub set: SetRef,
@@ -25,20 +26,22 @@ pub(crate) struct Submission {
     pub driver: Option<Driver>,
     pub request: Request,
     pub upload: Option<Upload>,
-    pub id: Option<OperationId>,
+    pub id: OperationId,
     pub refuse_if_busy: bool,
+    /// For a manifest: whether to delete what is outside its targets.
+    pub prune: bool,
     pub traceparent: String,
 }
 
 pub(crate) struct Submitted {
-    /// Absent if a manifest was applied and there was nothing to do.
-    pub operation: Option<OperationView>,
+    /// A manifest can give none, or two. Any other request gives one.
+    pub operations: Vec<OperationView>,
     pub notices: Vec<String>,
 }
 
 enum Examined {
     /// The same request came before, with the same id.
-    Repeat(Box<OperationView>),
+    Repeat(Vec<OperationView>),
     Sound(Box<Sound>),
 }
 
@@ -46,144 +49,201 @@ struct Sound {
     /// Absent if the request is a manifest that creates the set.
     stored: Option<StoredSet>,
     population: Population,
-    is_busy: bool,
+    footprint: Footprint,
+    blocker: Option<OperationKey>,
     start: Start,
 }
 
-impl Service {
-    pub async fn submit(&self, submission: Submission) -> Result<Submitted> {
-        let mut tx = self.store.read().await?;
-        let sound = match self.examine(&mut tx, &submission).await? {
-            Examined::Repeat(operation) => return Ok(Submitted { operation: Some(*operation), notices: Vec::new() }),
-            Examined::Sound(sound) => sound,
-        };
-        let (mut notices, is_needless) = advise(&mut tx, *sound).await?;
-        drop(tx);
-        if is_needless {
-            return Ok(Submitted { operation: None, notices });
+struct Advice {
+    notices: Vec<String>,
+    is_needless: bool,
+    needs_pruning: bool,
+}
+
+impl Submission {
+    pub fn new(set: SetRef, request: Request) -> Self {
+        let id = OperationId::generated(Uuid::new_v4());
+        Self {
+            set,
+            driver: None,
+            request,
+            upload: None,
+            id,
+            refuse_if_busy: false,
+            prune: false,
+            traceparent: String::new(),
         }
-        notices.extend(submission.upload.iter().flat_map(Upload::notices));
-        let operation = self.uninterrupted(async move |service| service.enqueue(&submission).await).await?;
-        Ok(Submitted { operation: Some(operation), notices })
+    }
+}
+
+impl Service {
+    pub async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
+        let mut tx = self.store.read().await?;
+        let Advice { mut notices, is_needless, needs_pruning } = match self.examine(&mut tx, &submission).await? {
+            Examined::Repeat(operations) => return Ok(Submitted { operations, notices: Vec::new() }),
+            Examined::Sound(sound) => advise(&mut tx, *sound, &submission).await?,
+        };
+        drop(tx);
+        match (is_needless, &submission.request.change) {
+            (true, Change::Apply { rules, .. }) if needs_pruning => {
+                submission.request.change = Change::Prune { rules: rules.clone(), after: None };
+                submission.id = submission.id.of_prune();
+            }
+            (true, _) => return Ok(Submitted { operations: Vec::new(), notices }),
+            (false, _) => notices.extend(submission.upload.iter().flat_map(Upload::notices)),
+        }
+        submission.prune = needs_pruning;
+        let write = async move |service: Self| {
+            let mut tx = service.store.write().await?;
+            let operations = service.enqueue(&mut tx, &submission).await?;
+            tx.commit().await?;
+            service.scheduler.wake();
+            Ok(operations)
+        };
+        Ok(Submitted { operations: self.uninterrupted(write).await?, notices })
     }
 
     async fn examine(&self, tx: &mut Transaction, submission: &Submission) -> Result<Examined> {
-        let Submission { set, driver, request, upload, id, refuse_if_busy, .. } = submission;
+        let Submission { set, driver, request, upload, .. } = submission;
         let Some(stored) = set.find_active(tx).await? else {
             let (Change::Apply { patch, .. }, Some(upload)) = (&request.change, upload) else { Err(set.not_found())? };
-            let driver = driver.unwrap_or(self.default_driver);
-            let new =
-                StackSet::new(set.scope.clone(), set.name.clone(), Uuid::new_v4(), driver, patch, &upload.template)?;
-            let start = resolve(request, request.action(true), &new, &upload.template)?;
+            let (new, surroundings) = self.draft(tx, set, *driver, patch, &upload.template).await?;
+            if sets::find(tx, &new.scope, &new.name, None).await?.is_some() {
+                Err(Refusal::NameTaken(new.name.clone()))?;
+            }
+            let start = resolve(request, request.action(true), &new, &upload.template, &surroundings.circumstances())?;
+            let footprint = request.footprint(&new, None);
             return Ok(Examined::Sound(Box::new(Sound {
                 stored: None,
                 population: Population::new(),
-                is_busy: false,
+                footprint,
+                blocker: None,
                 start,
             })));
         };
         stored.set.check_driver(*driver)?;
-
-        if let Some(id) = id
-            && let Some(operation) = operations::find(tx, stored.key, id).await?
-        {
-            if operations::request(tx, operation.key).await? != *request {
-                Err(Refusal::OperationIdTaken(id.clone()))?;
-            }
-            return Ok(Examined::Repeat(Box::new(view(tx, &stored, operation).await?)));
+        let earlier = repeated(tx, &stored, submission).await?;
+        if !earlier.is_empty() {
+            return Ok(Examined::Repeat(earlier));
         }
 
-        let mut expected = stored.set.clone();
-        let blocker = operations::last_unfinished(tx, stored.key, None).await?;
-        let is_busy = blocker.is_some();
-        if let Some((_, blocker)) = blocker {
-            if *refuse_if_busy {
-                Err(Refusal::Busy(blocker))?;
+        let surroundings =
+            Surroundings::load(tx, &self.catalog, &stored.set.scope, Some(stored.key), request.patch()).await?;
+        let footprint = request.footprint(&stored.set, surroundings.organization.as_deref());
+        let blocker = queueing::blocker(tx, &stored, queueing::NEWEST, &footprint).await?;
+        let (mut expected, mut circumstances) = (stored.set.clone(), surroundings.circumstances());
+        if blocker.is_some() {
+            check_queue(tx, &stored, submission).await?;
+            if let Some(queued) = queue::expected(tx, stored.key).await? {
+                (expected.definition, expected.settings) = queued;
             }
-            Request::check_queue(operations::count_unfinished(tx, stored.key).await?)?;
-            expected.definition = operations::expected_definition(tx, stored.key).await?.unwrap_or(expected.definition);
+            // Nobody knows yet which instances it will meet.
+            circumstances.population = Circumstances::NONE.population;
         }
         let template = match upload {
             Some(upload) => upload.template.clone(),
             None => self.catalog.get(tx, &expected.definition.template).await?,
         };
-        let population = sets::population(tx, stored.key).await?;
-        let start = resolve(request, request.action(population.is_empty() && !is_busy), &expected, &template)?;
-        Ok(Examined::Sound(Box::new(Sound { stored: Some(stored), population, is_busy, start })))
+        let action = request.action(surroundings.population.is_empty() && blocker.is_none());
+        let start = resolve(request, action, &expected, &template, &circumstances)?;
+        standing(tx, &set.caller).await?.check(&start.set)?;
+        Ok(Examined::Sound(Box::new(Sound {
+            stored: Some(stored),
+            population: surroundings.population,
+            footprint,
+            blocker,
+            start,
+        })))
     }
 
-    async fn enqueue(&self, submission: &Submission) -> Result<OperationView> {
-        let mut tx = self.store.write().await?;
+    pub(super) async fn enqueue(&self, tx: &mut Transaction, submission: &Submission) -> Result<Vec<OperationView>> {
+        let Submission { request, id, traceparent, .. } = submission;
         let now = clock::now();
-        let Sound { stored, is_busy, start, .. } = match self.examine(&mut tx, submission).await? {
-            Examined::Repeat(operation) => return Ok(*operation),
+        let Sound { stored, footprint, blocker, start, .. } = match self.examine(tx, submission).await? {
+            Examined::Repeat(operations) => return Ok(operations),
             Examined::Sound(sound) => *sound,
         };
         if let Some(upload) = &submission.upload {
-            upload.store(&mut tx).await?;
+            upload.store(tx).await?;
         }
         let stored = match stored {
             Some(stored) => stored,
-            None => sets::insert(&mut tx, start.set.clone(), None, now).await?,
+            None => sets::insert(tx, start.set.clone(), None, now).await?,
         };
-        let new = NewOperation {
-            set: stored.key,
-            id: &submission.id.clone().unwrap_or_else(|| OperationId::generated(Uuid::new_v4())),
-            action: start.plan.action,
-            request: &submission.request,
-            expected_definition: submission.request.patch().filter(|_| is_busy).map(|_| &start.set.definition),
-            traceparent: &submission.traceparent,
-        };
-        let key = operations::insert(&mut tx, new, now).await?;
-        match operations::last_unfinished(&mut tx, stored.key, Some(key)).await? {
-            Some((blocker, _)) => operations::block(&mut tx, key, blocker).await?,
-            None => launch::start(&mut tx, &self.catalog, key, (&stored, start), now).await?,
+        let expected = blocker.and(request.patch()).map(|_| &start.set);
+        let new = NewOperation { set: stored.key, id, action: start.plan.action, request, expected, traceparent };
+        let mut keys = vec![operations::insert(tx, new, now).await?];
+        queue::place(tx, keys[0], &footprint, blocker).await?;
+        if blocker.is_none() {
+            launch::start(tx, &self.catalog, keys[0], (&stored, start), now).await?;
         }
-        let operation = operations::get(&mut tx, key).await?;
-        let view = view(&mut tx, &stored, operation).await?;
-        tx.commit().await?;
-        self.scheduler.wake();
-        Ok(view)
+        if let (Change::Apply { rules, .. }, true) = (&request.change, submission.prune) {
+            let request =
+                &Request { change: Change::Prune { rules: rules.clone(), after: Some(keys[0]) }, ..request.clone() };
+            let new = NewOperation {
+                set: stored.key,
+                id: &id.of_prune(),
+                action: request.action(false),
+                request,
+                expected: None,
+                traceparent,
+            };
+            keys.push(operations::insert(tx, new, now).await?);
+            queue::place(tx, keys[1], &footprint, Some(keys[0])).await?;
+        }
+        let mut views = Vec::new();
+        for key in keys {
+            let operation = operations::get(tx, key).await?;
+            views.push(view(tx, &stored, operation).await?);
+        }
+        Ok(views)
     }
 }
 
-/// What the submitter should be told, and whether the request would do nothing at all.
-async fn advise(tx: &mut Transaction, sound: Sound) -> Result<(Vec<String>, bool)> {
-    let Sound { stored, population, is_busy, start } = sound;
+/// The operations that this very request made when it first came, if it has come before.
+async fn repeated(tx: &mut Transaction, stored: &StoredSet, submission: &Submission) -> Result<Vec<OperationView>> {
+    let mut found = Vec::new();
+    for id in [submission.id.clone()].into_iter().chain(submission.prune.then(|| submission.id.of_prune())) {
+        let Some(operation) = operations::find(tx, stored.key, &id).await? else { continue };
+        let first = operations::request(tx, operation.key).await?;
+        let is_its_prune = matches!((&first.change, &submission.request.change),
+            (Change::Prune { rules: pruned, .. }, Change::Apply { rules, .. }) if pruned == rules && id != submission.id);
+        if first != submission.request && !is_its_prune {
+            Err(Refusal::OperationIdTaken(id))?;
+        }
+        found.push(view(tx, stored, operation).await?);
+    }
+    Ok(found)
+}
+
+/// For a request that has to wait.
+async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Submission) -> Result<()> {
+    let wanted = submission.request.patch().and_then(|patch| patch.managed_execution);
+    if submission.refuse_if_busy || wanted.is_some_and(|wanted| wanted != stored.set.settings.managed_execution) {
+        queue::last_unfinished(tx, stored.key, None).await?.map_or(Ok(()), |(_, id)| Err(Refusal::Busy(id)))?;
+    }
+    Ok(Request::check_queue(queue::length(tx, stored.key).await?)?)
+}
+
+async fn advise(tx: &mut Transaction, sound: Sound, submission: &Submission) -> Result<Advice> {
+    let Sound { stored, population, blocker, start, .. } = sound;
     let Start { set, selection, preferences, mut notices, .. } = start;
-    // Behind a queue, the instances of now say nothing about those that it will meet.
-    if is_busy || !selection.needs_survey() {
-        notices.extend(preferences.narrowing_notice(selection.region_sizes(&population)));
-        return Ok((notices, false));
-    }
-    let survey = survey(tx, stored.as_ref().map(|stored| stored.key), &selection, &population).await?;
-    notices.extend(preferences.narrowing_notice(survey.chosen.values().copied()));
     let is_manifest = matches!(selection, Selection::Behind { .. });
+    if blocker.is_none() && (is_manifest || !submission.request.preferences.is_empty()) {
+        notices.extend(preferences.order_notice(&selection.regions(&population)));
+    }
+    // Behind a queue, the instances of now say nothing about those that it will meet.
+    if blocker.is_some() || !selection.needs_survey() {
+        notices.extend(preferences.narrowing_notice(selection.region_sizes(&population)));
+        return Ok(Advice { notices, is_needless: false, needs_pruning: submission.prune });
+    }
+    let survey =
+        listing::survey(tx, (stored.as_ref().map(|stored| stored.key), &population), &selection, |_| false).await?;
+    notices.extend(preferences.narrowing_notice(survey.chosen.values().copied()));
+    let outsiders = survey.outsiders(&population);
     if is_manifest {
-        notices.extend(survey.manifest_notices(instance_count(&population)));
+        notices.extend(survey.manifest_notices(if submission.prune { 0 } else { outsiders }));
     }
-    Ok((notices, is_manifest && survey.chosen.is_empty() && stored.is_some_and(|stored| stored.set == set)))
-}
-
-async fn survey(
-    tx: &mut Transaction,
-    set: Option<SetKey>,
-    selection: &Selection,
-    population: &Population,
-) -> Result<Survey> {
-    let mut survey = Survey::default();
-    for region in selection.regions(population) {
-        let mut after = None;
-        loop {
-            let candidates = listing::candidates(tx, set, selection, (&region, after.as_ref())).await?;
-            for (account, instance) in &candidates.accounts {
-                survey.note(&region, &selection.choose(account, &region, instance.as_ref())?, instance.as_ref());
-            }
-            after = candidates.resume_after;
-            if after.is_none() {
-                break;
-            }
-        }
-    }
-    Ok(survey)
+    let is_needless = is_manifest && !survey.has_effect && stored.is_some_and(|stored| stored.set == set);
+    Ok(Advice { notices, is_needless, needs_pruning: submission.prune && outsiders > 0 })
 }

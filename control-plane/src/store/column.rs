@@ -120,7 +120,7 @@ macro_rules! sparse_columns {
         }
     )*};
 }
-sparse_columns!(Values, BTreeMap<String, String>);
+sparse_columns!(Values, Vec<ResourceDrift>, BTreeMap<String, String>);
 
 impl<T: ToCell + ?Sized> ToCell for &T {
     const NULL: Cell = T::NULL;
@@ -167,6 +167,7 @@ macro_rules! integer_columns {
 }
 integer_columns! {
     i64: |number| number, |number| number;
+    bool: |flag| flag.into(), |number: i64| number != 0;
     u32: |number| number.into(), |number| number;
     usize: |number| i64::try_from(number).unwrap_or(i64::MAX), |number| number;
     Revision: |revision| revision.0.into(), Revision;
@@ -195,6 +196,6 @@ macro_rules! text_columns {
     )*};
 }
 text_columns!(|text| text.to_string() => String, Uuid);
-text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, OperationId, RequestToken, Digest);
+text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, OperationId, RequestToken, Digest, UnitId);
 text_columns!(|name| <&str>::from(name).to_owned()
-    => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus);
+    => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus, DriftStatus);

@@ -1,5 +1,6 @@
 //! Connections and transactions: the part of the store that knows which database it talks to.
 
+use std::os::unix::fs::OpenOptionsExt;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -56,6 +57,8 @@ impl Store {
     }
 
     async fn open_sqlite(options: SqliteConnectOptions) -> Result<Self> {
+        // It holds parameter values. Its log gets the same mode, and SQLite reports what goes wrong here.
+        let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
         let options =
             options.synchronous(SqliteSynchronous::Full).busy_timeout(PATIENCE).pragma("temp_store", "memory");
         let writing =

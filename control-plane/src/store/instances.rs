@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    AccountId, DetailedStatus, Instance, InstanceFilter, InstanceKey, InstanceState, InstanceStatus, OperationKey,
-    Outputs, Placement, Region, Revision, SetKey, Values,
+    AccountId, DetailedStatus, DriftStatus, Driver, Instance, InstanceFilter, InstanceKey, InstanceState,
+    InstanceStatus, OperationKey, Outputs, Placement, Region, ResourceDrift, Revision, SetKey, SetName, Time, Values,
 };
 
 use super::column::{Row, ToCell};
@@ -29,9 +29,18 @@ pub struct InstanceUpdate {
     pub outputs: Outputs,
 }
 
+/// An operation's visit that leaves the statuses as they are. With a status, it was a check for drift.
+pub struct Visit {
+    pub key: InstanceKey,
+    pub operation: OperationKey,
+    pub drift: Option<(DriftStatus, Time)>,
+    pub resources: Vec<ResourceDrift>,
+}
+
 fn select() -> Sql {
-    sql("SELECT id, account, region, stack_name, stack_id, rule_values, overrides, deployed_revision,
-            status, detail, reason, last_operation
+    sql("SELECT id, account, region, stack_name, stack_id, rule_values, unit, is_departed, overrides,
+            deployed_revision, deployed_rule_values, deployed_overrides, status, detail, reason, last_operation,
+            drift_status, drift_checked_at
          FROM instance")
 }
 
@@ -42,15 +51,18 @@ fn read(row: &mut Row) -> Result<Instance> {
         region: row.take()?,
         stack_name: row.take()?,
         stack_id: row.take()?,
-        placement: Placement { values: row.take()? },
+        placement: Placement { values: row.take()?, unit: row.take()?, is_departed: row.take()? },
         overrides: row.take()?,
         deployed_revision: row.take()?,
+        deployed_values: row.take::<Values>()?.under(&row.take()?),
         state: InstanceState {
             status: row.take()?,
             detail: row.take()?,
             reason: row.take()?,
             last_operation: row.take()?,
         },
+        drift: row.take::<Option<_>>()?.unwrap_or_default(),
+        drift_checked_at: row.take()?,
     })
 }
 
@@ -91,6 +103,7 @@ pub async fn page(
         .push_some("AND account = ?", filter.account.as_ref())
         .push_some("AND status = ?", filter.status)
         .push_some("AND detail = ?", filter.detail)
+        .push_some("AND COALESCE(drift_status, 'NOT_CHECKED') = ?", filter.drift)
         .push_some("AND last_operation = ?", filter.last_operation)
         .push("ORDER BY account LIMIT ?")
         .bind(most)
@@ -98,8 +111,34 @@ pub async fn page(
         .await
 }
 
-pub async fn outputs(tx: &mut Transaction, key: InstanceKey) -> Result<Outputs> {
-    sql("SELECT outputs FROM instance WHERE id = ?").bind(key).one(tx, Row::take).await
+/// The large parts, which lists leave out.
+pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs, Vec<ResourceDrift>)> {
+    sql("SELECT outputs, resource_drifts FROM instance WHERE id = ?")
+        .bind(key)
+        .one(tx, |row| Ok((row.take()?, row.take()?)))
+        .await
+}
+
+/// The set of this driver that has a stack of this name there.
+pub async fn owner(
+    tx: &mut Transaction,
+    driver: Driver,
+    (account, region): (&AccountId, &Region),
+    stack_name: &str,
+) -> Result<Option<SetName>> {
+    sql("SELECT name FROM stack_set WHERE driver = ?
+         AND (SELECT stack_name FROM instance WHERE set_id = stack_set.id AND region = ? AND account = ?) = ?")
+    .bind(driver)
+    .bind(region)
+    .bind(account)
+    .bind(stack_name)
+    .optional(tx, Row::take)
+    .await
+}
+
+pub async fn adopt(tx: &mut Transaction, key: InstanceKey, stack_name: &str, overrides: &Values) -> Result<()> {
+    let update = sql("UPDATE instance SET stack_name = ?, overrides = ?, rule_values = NULL WHERE id = ?");
+    update.bind(stack_name).bind(overrides).bind(key).execute(tx).await
 }
 
 pub async fn insert(
@@ -113,27 +152,49 @@ pub async fn insert(
         return Ok(Vec::new());
     }
     sets::add_to_population(tx, BTreeMap::from([((set, region.clone()), instances.len() as i64)])).await?;
-    sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, account, stack_name, rule_values)
-         SELECT ?, ?, ?, ?, ?, '', account, stack_name, rule_values FROM ? RETURNING account, id")
+    sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, is_departed, account, stack_name,
+             rule_values, unit)
+         SELECT ?, ?, ?, ?, ?, '', 0, account, stack_name, rule_values, unit FROM ? RETURNING account, id")
     .bind(set)
     .bind(region)
     .bind(overrides)
     .bind(InstanceState::NEW.status)
     .bind(InstanceState::NEW.detail)
     .batch(
-        ["account", "stack_name", "rule_values"],
-        instances.iter().map(|new| [new.account.cell(), new.stack_name.cell(), new.placement.values.cell()]),
+        ["account", "stack_name", "rule_values", "unit"],
+        instances.iter().map(|new| {
+            [new.account.cell(), new.stack_name.cell(), new.placement.values.cell(), new.placement.unit.cell()]
+        }),
     )
     .rows(tx, |row| Ok((row.take()?, row.take()?)))
     .await
 }
 
 pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Placement)]) -> Result<()> {
-    sql("UPDATE instance SET rule_values = batch.rule_values FROM ?")
-        .batch(["id", "rule_values"], placements.iter().map(|(key, placement)| [key.cell(), placement.values.cell()]))
+    let row = |(key, Placement { values, unit, is_departed }): &(InstanceKey, Placement)| {
+        [key.cell(), values.cell(), unit.cell(), is_departed.cell()]
+    };
+    sql("UPDATE instance SET rule_values = batch.rule_values, unit = batch.unit, is_departed = batch.is_departed FROM ?")
+        .batch(["id", "rule_values", "unit", "is_departed"], placements.iter().map(row))
         .join_by_id("instance")
         .execute(tx)
         .await
+}
+
+pub async fn visit(tx: &mut Transaction, visits: &[Visit]) -> Result<()> {
+    let row = |Visit { key, operation, drift, resources }: &Visit| {
+        let (status, time) = drift.unzip();
+        [key.cell(), operation.cell(), status.cell(), time.cell(), resources.cell()]
+    };
+    sql("UPDATE instance SET last_operation = batch.operation,
+             drift_status = COALESCE(batch.drift, drift_status),
+             drift_checked_at = COALESCE(batch.checked_at, drift_checked_at),
+             resource_drifts = CASE WHEN batch.drift IS NULL THEN resource_drifts ELSE batch.resources END
+         FROM ?")
+    .batch(["id", "operation", "drift", "checked_at", "resources"], visits.iter().map(row))
+    .join_by_id("instance")
+    .execute(tx)
+    .await
 }
 
 pub async fn set_overrides(tx: &mut Transaction, overrides: &[(InstanceKey, Values)]) -> Result<()> {
@@ -163,6 +224,8 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
              status = COALESCE(batch.status, instance.status),
              stack_id = COALESCE(batch.stack_id, instance.stack_id),
              deployed_revision = COALESCE(batch.revision, instance.deployed_revision),
+             deployed_rule_values = CASE WHEN batch.revision IS NULL THEN deployed_rule_values ELSE rule_values END,
+             deployed_overrides = CASE WHEN batch.revision IS NULL THEN deployed_overrides ELSE overrides END,
              outputs = CASE WHEN batch.revision IS NULL THEN instance.outputs ELSE batch.outputs END
          FROM ?")
     .batch(

@@ -9,6 +9,8 @@ mod database;
 pub(crate) mod instances;
 pub(crate) mod leases;
 pub(crate) mod operations;
+pub(crate) mod organization;
+pub(crate) mod queue;
 pub(crate) mod results;
 pub(crate) mod rollouts;
 pub(crate) mod sessions;

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Action, Definition, OperationId, OperationKey, OperationStatus, Plan, Preferences, Request, Revision, Rollout,
-    Selection, SetKey, Start, Time,
+    Action, OperationId, OperationKey, OperationStatus, Plan, Preferences, Request, Revision, Rollout, Scope,
+    Selection, SetKey, SetName, StackSet, Start, Time,
 };
 
 use super::column::{Json, Row};
 use super::sql::{Sql, sql};
-use super::{Result, Transaction};
+use super::{Result, Transaction, queue};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operation {
@@ -19,7 +19,8 @@ pub struct Operation {
     pub action: Action,
     pub status: OperationStatus,
     pub reason: String,
-    pub blocked_by: Option<OperationId>,
+    pub blocker: Option<Blocker>,
+    pub is_automatic: bool,
     pub preferences: Preferences,
     pub revision: Option<Revision>,
     /// Absent if it never started.
@@ -30,19 +31,27 @@ pub struct Operation {
     pub ended_at: Option<Time>,
 }
 
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Blocker {
+    Operation(SetName, OperationId),
+    NoRoom,
+}
+
 pub struct NewOperation<'a> {
     pub set: SetKey,
     pub id: &'a OperationId,
     pub action: Action,
     pub request: &'a Request,
-    pub expected_definition: Option<&'a Definition>,
+    /// The set as it will leave it, if it has to wait and changes it.
+    pub expected: Option<&'a StackSet>,
     pub traceparent: &'a str,
 }
 
 fn select() -> Sql {
     sql("SELECT id, set_id, public_id, action, status, reason,
             (SELECT public_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by),
-            preferences, revision,
+            (SELECT name FROM stack_set WHERE id = (SELECT set_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by)),
+            blocked_by, is_automatic, preferences, revision,
             COALESCE(final_rollout, (SELECT state FROM rollout WHERE rollout.id = operation.id)),
             traceparent, created_at, started_at, ended_at
          FROM operation")
@@ -56,7 +65,11 @@ fn read(row: &mut Row) -> Result<Operation> {
         action: row.take()?,
         status: row.take()?,
         reason: row.take()?,
-        blocked_by: row.take()?,
+        blocker: match (row.take()?, row.take()?, row.take::<Option<OperationKey>>()?) {
+            (Some(id), Some(set), _) => Some(Blocker::Operation(set, id)),
+            (_, _, key) => key.map(|_| Blocker::NoRoom),
+        },
+        is_automatic: row.take()?,
         preferences: row.take_json()?,
         revision: row.take()?,
         rollout: row.take_json()?,
@@ -98,49 +111,34 @@ pub async fn public_ids(
     Ok(select.rows(tx, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
 }
 
-/// The set's newest operation that has not ended, of those before `before`.
-pub async fn last_unfinished(
+/// Newest first, of all the sets in a scope or of one.
+pub async fn unfinished(
     tx: &mut Transaction,
-    set: SetKey,
+    scope: &Scope,
+    set: Option<SetKey>,
     before: Option<OperationKey>,
-) -> Result<Option<(OperationKey, OperationId)>> {
-    (sql("SELECT id, public_id FROM operation WHERE set_id = ? AND ended_at IS NULL").bind(set))
-        .push_some("AND id < ?", before)
-        .push("ORDER BY id DESC LIMIT 1")
-        .optional(tx, |row| Ok((row.take()?, row.take()?)))
-        .await
-}
-
-pub async fn count_unfinished(tx: &mut Transaction, set: SetKey) -> Result<usize> {
-    sql("SELECT COUNT(*) FROM operation WHERE set_id = ? AND ended_at IS NULL").bind(set).one(tx, Row::take).await
-}
-
-/// The definition that the set will have once its queue has run, if anything queued changes it.
-pub async fn expected_definition(tx: &mut Transaction, set: SetKey) -> Result<Option<Definition>> {
-    sql("SELECT expected_definition FROM operation
-         WHERE set_id = ? AND status = 'QUEUED' AND expected_definition IS NOT NULL ORDER BY id DESC LIMIT 1")
-    .bind(set)
-    .optional(tx, Row::take_json)
-    .await
-}
-
-/// Queued operations that nothing is known to block, oldest first.
-pub async fn unblocked(tx: &mut Transaction, most: usize) -> Result<Vec<OperationKey>> {
-    sql("SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by IS NULL ORDER BY id LIMIT ?")
+    most: usize,
+) -> Result<Vec<Operation>> {
+    (select().push("WHERE ended_at IS NULL").push_some("AND set_id = ?", set).push_some("AND id < ?", before))
+        .push("AND set_id IN (SELECT id FROM stack_set WHERE administrator = ? AND home_region = ?) ORDER BY id DESC LIMIT ?")
+        .bind(&scope.administrator)
+        .bind(&scope.home_region)
         .bind(most)
-        .column(tx)
+        .rows(tx, read)
         .await
 }
 
+/// It must then be given its place in the queue.
 pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, now: Time) -> Result<OperationKey> {
-    let key = sql("INSERT INTO operation (set_id, public_id, action, status, reason, preferences, expected_definition,
-                       traceparent, created_at)
-                   VALUES (?, ?, ?, 'QUEUED', '', ?, ?, ?, ?) RETURNING id")
+    let key = sql("INSERT INTO operation (set_id, public_id, action, status, reason, is_automatic, lowest_account,
+                       highest_account, preferences, expected, traceparent, created_at)
+                   VALUES (?, ?, ?, 'QUEUED', '', ?, '', '', ?, ?, ?, ?) RETURNING id")
     .bind(new.set)
     .bind(new.id)
     .bind(new.action)
+    .bind(new.request.change.movement().is_some())
     .bind(Json(&new.request.preferences))
-    .bind(new.expected_definition.map(Json))
+    .bind(new.expected.map(|set| Json((&set.definition, &set.settings))))
     .bind(new.traceparent)
     .bind(now)
     .one(tx, Row::take)
@@ -165,14 +163,10 @@ pub async fn selection(tx: &mut Transaction, key: OperationKey) -> Result<Select
     sql("SELECT selection FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_json).await
 }
 
-pub async fn block(tx: &mut Transaction, key: OperationKey, blocker: OperationKey) -> Result<()> {
-    sql("UPDATE operation SET blocked_by = ? WHERE id = ?").bind(blocker).bind(key).execute(tx).await
-}
-
 pub async fn mark_running(tx: &mut Transaction, key: OperationKey, start: &Start, now: Time) -> Result<()> {
     let insert = sql("INSERT INTO operation_plan (operation, plan, selection) VALUES (?, ?, ?)");
     insert.bind(key).bind(Json(&start.plan)).bind(Json(&start.selection)).execute(tx).await?;
-    sql("UPDATE operation SET status = 'RUNNING', preferences = ?, revision = ?, expected_definition = NULL, started_at = ?
+    sql("UPDATE operation SET status = 'RUNNING', preferences = ?, revision = ?, expected = NULL, started_at = ?
          WHERE id = ?")
     .bind(Json(&start.preferences))
     .bind(start.plan.revision)
@@ -195,7 +189,7 @@ pub async fn end(
     now: Time,
 ) -> Result<()> {
     sql("UPDATE operation SET status = ?, reason = ?, final_rollout = ?, ended_at = ?, blocked_by = NULL,
-             expected_definition = NULL
+             expected = NULL
          WHERE id = ?")
     .bind(status)
     .bind(reason)
@@ -205,5 +199,5 @@ pub async fn end(
     .execute(tx)
     .await?;
     sql("DELETE FROM rollout WHERE id = ?").bind(key).execute(tx).await?;
-    sql("UPDATE operation SET blocked_by = NULL WHERE status = 'QUEUED' AND blocked_by = ?").bind(key).execute(tx).await
+    queue::release(tx, key).await
 }

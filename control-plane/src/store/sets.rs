@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Definition, Region, RequestToken, Revision, Scope, SetKey, SetName, SetStatus, StackSet, Time,
+    AccountId, Definition, DriftSummary, Population, Region, RequestToken, Revision, Scope, SetKey, SetName, SetStatus,
+    StackSet, Time,
 };
 use uuid::Uuid;
 
@@ -16,18 +17,17 @@ pub struct StoredSet {
     pub key: SetKey,
     pub set: StackSet,
     pub status: SetStatus,
+    /// The last check that ended.
+    pub drift: Option<DriftSummary>,
     pub request_token: Option<RequestToken>,
     pub created_at: Time,
     pub updated_at: Time,
 }
 
-/// How many instances a set has in each region that has any.
-pub type Population = BTreeMap<Region, u32>;
-
 fn select() -> Sql {
     sql("SELECT id, administrator, home_region, name, uuid, driver, settings, revision,
             (SELECT definition FROM revision WHERE set_id = stack_set.id AND number = stack_set.revision),
-            current_revisions, status, request_token, created_at, updated_at
+            current_revisions, rules, status, drift, request_token, created_at, updated_at
          FROM stack_set")
 }
 
@@ -47,8 +47,10 @@ fn read(row: &mut Row) -> Result<StoredSet> {
             revision: row.take()?,
             definition: row.take_json()?,
             current_revisions: row.take_json()?,
+            rules: row.take_json()?,
         },
         status: row.take()?,
+        drift: row.take_json()?,
         request_token: row.take()?,
         created_at: row.take()?,
         updated_at: row.take()?,
@@ -93,8 +95,8 @@ pub async fn insert(
     now: Time,
 ) -> Result<StoredSet> {
     let key = sql("INSERT INTO stack_set (administrator, home_region, name, uuid, status, driver, settings, revision,
-                       current_revisions, request_token, created_at, updated_at)
-                   VALUES (?, ?, ?, ?, 'ACTIVE', ?, ?, ?, ?, ?, ?, ?) RETURNING id")
+                       current_revisions, rules, request_token, created_at, updated_at)
+                   VALUES (?, ?, ?, ?, 'ACTIVE', ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id")
     .bind(&set.scope.administrator)
     .bind(&set.scope.home_region)
     .bind(&set.name)
@@ -103,13 +105,14 @@ pub async fn insert(
     .bind(Json(&set.settings))
     .bind(set.revision)
     .bind(Json(&set.current_revisions))
+    .bind(Json(&set.rules))
     .bind(&request_token)
     .bind(now)
     .bind(now)
     .one(tx, Row::take)
     .await?;
     insert_revision(tx, key, &set, now).await?;
-    Ok(StoredSet { key, set, status: SetStatus::Active, request_token, created_at: now, updated_at: now })
+    Ok(StoredSet { key, set, status: SetStatus::Active, drift: None, request_token, created_at: now, updated_at: now })
 }
 
 /// Stores `set` in place of `stored`, if they differ.
@@ -120,10 +123,11 @@ pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, no
     if set.revision != stored.set.revision {
         insert_revision(tx, stored.key, set, now).await?;
     }
-    sql("UPDATE stack_set SET settings = ?, revision = ?, current_revisions = ?, updated_at = ? WHERE id = ?")
+    sql("UPDATE stack_set SET settings = ?, revision = ?, current_revisions = ?, rules = ?, updated_at = ? WHERE id = ?")
         .bind(Json(&set.settings))
         .bind(set.revision)
         .bind(Json(&set.current_revisions))
+        .bind(Json(&set.rules))
         .bind(now)
         .bind(stored.key)
         .execute(tx)
@@ -141,6 +145,19 @@ pub async fn definition(tx: &mut Transaction, key: SetKey, revision: Revision) -
         .bind(revision)
         .one(tx, Row::take_json)
         .await
+}
+
+/// In every home region, oldest first.
+pub async fn active(tx: &mut Transaction, administrator: &AccountId) -> Result<Vec<StoredSet>> {
+    select().push("WHERE administrator = ? AND status = 'ACTIVE' ORDER BY id").bind(administrator).rows(tx, read).await
+}
+
+pub async fn hand_over(tx: &mut Transaction, from: &AccountId, to: &AccountId) -> Result<()> {
+    sql("UPDATE stack_set SET administrator = ? WHERE administrator = ?").bind(to).bind(from).execute(tx).await
+}
+
+pub async fn set_drift(tx: &mut Transaction, key: SetKey, drift: &DriftSummary) -> Result<()> {
+    sql("UPDATE stack_set SET drift = ? WHERE id = ?").bind(Json(drift)).bind(key).execute(tx).await
 }
 
 pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, now: Time) -> Result<()> {

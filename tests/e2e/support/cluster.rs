@@ -7,7 +7,7 @@ use stackfleet_proto::v1::stack_set_service_client::StackSetServiceClient;
 use stackfleet_proto::v1::{Operation, WatchOperationRequest};
 use tonic::transport::Channel;
 
-use super::{Desk, Process};
+use super::{Desk, ORGANIZATION, Process};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Database {
@@ -68,6 +68,15 @@ impl Cluster {
         let cluster = Self::start(database).await;
         cluster.ok("set create app --template template.yaml").await;
         cluster
+    }
+
+    /// With [`ORGANIZATION`] imported from `org.yaml`, and a worker.
+    pub async fn with_organization(database: Database) -> (Self, Process) {
+        let cluster = Self::start(database).await;
+        cluster.write("org.yaml", ORGANIZATION);
+        cluster.ok("org import org.yaml").await;
+        let worker = cluster.worker("worker").await;
+        (cluster, worker)
     }
 
     /// Kills the server, and starts another at the same address.

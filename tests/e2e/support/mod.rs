@@ -30,6 +30,29 @@ Outputs:
   Value: {Value: !GetAtt Thing.Value}
 ";
 
+/// Unit X has the accounts 1 to 3, unit Y 4 to 6, and unit Z none. 9 is the management account.
+pub const ORGANIZATION: &str = "
+management_account: 000000000009
+root: r-root
+units:
+  - {id: ou-x, parent: r-root}
+  - {id: ou-y, parent: r-root}
+  - {id: ou-z, parent: r-root}
+accounts:
+  - {id: 000000000009, parent: ou-x}
+  - {id: 000000000001, parent: ou-x, tags: {tier: web}}
+  - {id: 000000000002, parent: ou-x}
+  - {id: 000000000003, parent: ou-x}
+  - {id: 000000000004, parent: ou-y, tags: {tier: web}}
+  - {id: 000000000005, parent: ou-y}
+  - {id: 000000000006, parent: ou-y}
+";
+
+/// The accounts of a list of instances or results, by their last digits.
+pub fn digits(list: &serde_json::Value) -> String {
+    column(list, "account").split(' ').filter_map(|account| account.chars().last()).collect()
+}
+
 pub fn account(number: u32) -> String {
     format!("{number:012}")
 }

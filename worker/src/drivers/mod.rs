@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use stackfleet_proto::v1::ResourceDrift;
 
-use crate::job::{Deployed, Failure, Job};
+use crate::job::{Deployed, Failure, Job, Observed};
 
 #[async_trait]
 pub(crate) trait Driver: Send + Sync {
@@ -23,6 +24,12 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Succeeds if there is no such stack.
     async fn delete(&self, job: &Job) -> Result<(), Failure>;
+
+    /// Compares the stack with the job's template and values, and changes nothing.
+    async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure>;
+
+    /// Describes a stack that is fit to be imported, and changes nothing.
+    async fn observe(&self, job: &Job) -> Result<Observed, Failure>;
 }
 
 #[derive(Debug, Clone)]

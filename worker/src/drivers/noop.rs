@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
+use stackfleet_proto::v1::ResourceDrift;
 
 use super::Driver;
-use crate::job::{Deployed, Failure, Job};
+use crate::job::{Deployed, Failure, Job, Observed};
 
 pub(super) struct Noop;
 
@@ -21,5 +22,13 @@ impl Driver for Noop {
 
     async fn delete(&self, _: &Job) -> Result<(), Failure> {
         Ok(())
+    }
+
+    async fn detect_drift(&self, _: &Job) -> Result<Vec<ResourceDrift>, Failure> {
+        Ok(Vec::new())
+    }
+
+    async fn observe(&self, _: &Job) -> Result<Observed, Failure> {
+        Err(Failure::untouched("the noop driver has no stacks to import"))
     }
 }

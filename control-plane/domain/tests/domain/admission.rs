@@ -22,12 +22,20 @@ fn set() -> StackSet {
     let values = Some(given(&[("Env", "prod"), ("Owner", "platform"), ("Token", "hunter2")]));
     let patch = SetPatch { template: Some(Digest::of(TEMPLATE)), values, ..SetPatch::default() };
     let template = Template::parse(TEMPLATE).unwrap();
-    StackSet::new(scope, "base".parse().unwrap(), uuid::Uuid::nil(), Driver::CloudFormation, &patch, &template).unwrap()
+    StackSet::new(
+        scope,
+        SetId { name: "base".parse().unwrap(), uuid: uuid::Uuid::nil() },
+        Driver::CloudFormation,
+        &patch,
+        &template,
+        &Circumstances::NONE,
+    )
+    .unwrap()
 }
 
 fn start(change: Change, source: &str) -> Result<Start, String> {
     let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
-    resolve(&request, request.action(false), &set(), &Template::parse(source).unwrap())
+    resolve(&request, request.action(false), &set(), &Template::parse(source).unwrap(), &Circumstances::NONE)
         .map_err(|refusal| refusal.to_string())
 }
 
@@ -93,7 +101,10 @@ fn a_missing_capability_is_refused_up_front() {
 
 fn rule(accounts: &[u8], region: &str, values: &[(&str, &str)]) -> TargetRule {
     TargetRule {
-        accounts: accounts.iter().map(|&number| account(number)).collect(),
+        audience: Audience {
+            accounts: accounts.iter().map(|&number| account(number)).collect(),
+            ..Audience::default()
+        },
         regions: vec![region.parse().unwrap()],
         values: values.iter().map(|(name, text)| (name.to_string(), Value::new(text.to_string()))).collect(),
         ..TargetRule::default()
@@ -126,4 +137,9 @@ fn a_bad_rule_is_named() {
     );
     assert!(refusal(rule(&[1], "eu-west1", &[])).starts_with("targets[1].regions: eu-west1 is not an AWS region"));
     assert!(refusal(rule(&[1], "cn-north-1", &[])).contains("outside aws"));
+}
+
+#[test]
+fn a_mask_is_never_a_rules_value() {
+    assert!(apply(vec![rule(&[1], "eu-west-1", &[("Token", MASK)])]).unwrap_err().contains("`Token` is the mask"));
 }

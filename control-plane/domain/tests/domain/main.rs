@@ -1,5 +1,6 @@
 //! The rules through the crate's public interface.
 
+mod account_list;
 mod admission;
 mod rollout;
 

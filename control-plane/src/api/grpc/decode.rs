@@ -5,15 +5,17 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use stackfleet_domain::{
-    AccountId, Amount, Given, Preferences, Refusal, Region, Scope, SetPatch, TagChanges, TargetRule, TargetSpec, Value,
-    ValueChanges,
+    Amount, Audience, AutoDeployment, CallAs, Caller, Edit, Given, ListError, MAX_LIST_BYTES, Preferences, Refusal,
+    Region, SetPatch, TagChanges, TargetRule, TargetSpec, Value, ValueChanges, parse_account_list,
 };
 use stackfleet_proto::v1;
+use stackfleet_proto::v1::stack_set_spec::Template;
+use stackfleet_template::MAX_TEMPLATE_BYTES;
 use strum::VariantNames;
 
 use super::enums::Wire;
-use crate::catalog::{Catalog, Upload};
-use crate::service::SetRef;
+use crate::catalog::Upload;
+use crate::service::{Service, SetRef};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1_000;
@@ -28,7 +30,7 @@ pub(super) fn optional<T: FromStr<Err: Display>>(field: &str, text: &str) -> Res
     (!text.is_empty()).then(|| required(field, text)).transpose()
 }
 
-fn each<T: FromStr<Err: Display>>(field: &str, texts: &[String]) -> Result<Vec<T>> {
+pub(super) fn each<T: FromStr<Err: Display>>(field: &str, texts: &[String]) -> Result<Vec<T>> {
     let parse = |(index, text): (usize, &String)| {
         text.parse().map_err(|problem| Refusal::invalid(format!("{field}[{index}]"), problem))
     };
@@ -47,31 +49,63 @@ pub(super) fn page_size(size: u32) -> usize {
     if size == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(size as usize) }
 }
 
-pub(super) fn scope(scope: Option<v1::Scope>) -> Result<Scope> {
-    let home_region = optional("scope.home_region", &scope.unwrap_or_default().home_region)?;
-    Ok(Scope {
-        administrator: AccountId::default_administrator(),
-        home_region: home_region.unwrap_or_else(Region::default_home),
+pub(super) fn caller(scope: Option<v1::Scope>) -> Result<Caller> {
+    let scope = scope.unwrap_or_default();
+    Ok(Caller {
+        account: optional("scope.account", &scope.account)?,
+        call_as: match v1::CallAs::try_from(scope.call_as)
+            .map_err(|unknown| Refusal::invalid("scope.call_as", unknown))?
+        {
+            v1::CallAs::Unspecified | v1::CallAs::Self_ => CallAs::Itself,
+            v1::CallAs::DelegatedAdmin => CallAs::DelegatedAdmin,
+        },
+        home_region: optional("scope.home_region", &scope.home_region)?.unwrap_or_else(Region::default_home),
     })
 }
 
-pub(super) fn set(within: Option<v1::Scope>, name_or_id: &str) -> Result<SetRef> {
+pub(super) fn set(scope: Option<v1::Scope>, name_or_id: &str) -> Result<SetRef> {
     let (name, uuid) = name_or_id.split_once(':').map_or((name_or_id, None), |(name, uuid)| (name, Some(uuid)));
     let malformed = |_| Refusal::invalid("stack_set", "an id has the form <name>:<uuid>");
     Ok(SetRef {
-        scope: scope(within)?,
+        caller: caller(scope)?,
         name: required("stack_set", name)?,
         uuid: uuid.map(str::parse).transpose().map_err(malformed)?,
     })
 }
 
+fn edit<T: FromStr<Err: Display>>(field: &str, text: Option<String>) -> Result<Edit<T>> {
+    text.map_or(Ok(Edit::Keep), |text| Ok(optional(field, &text)?.map_or(Edit::Clear, Edit::Set)))
+}
+
+/// A list that is given either in the request or by URL.
+pub(super) async fn listed<T: FromStr<Err: Display>>(
+    service: &Service,
+    field: &str,
+    (given, url): (&[String], &str),
+    parse: fn(&[u8]) -> std::result::Result<Vec<T>, ListError>,
+) -> Result<Vec<T>> {
+    let url_field = format!("{field}_url");
+    match (given, url) {
+        (_, "") => each(field, given),
+        ([], _) => parse(&service.fetcher.fetch(&url_field, url, MAX_LIST_BYTES).await?)
+            .map_err(|problem| Refusal::invalid(url_field, problem)),
+        _ => Err(Refusal::invalid(url_field, "give a list or its URL, not both")),
+    }
+}
+
 pub(super) async fn spec(
-    catalog: &Catalog,
+    service: &Service,
     spec: Option<v1::StackSetSpec>,
 ) -> crate::error::Result<(SetPatch, Option<Upload>)> {
     let spec = spec.unwrap_or_default();
     let upload = match spec.template {
-        Some(v1::stack_set_spec::Template::TemplateBody(body)) => Some(catalog.check(body).await?),
+        Some(Template::TemplateBody(body)) => Some(service.catalog.check(body).await?),
+        Some(Template::TemplateUrl(url)) => {
+            let bytes = service.fetcher.fetch("template_url", &url, MAX_TEMPLATE_BYTES).await?;
+            let body =
+                stackfleet_template::decode(&bytes).map_err(|problem| Refusal::invalid("template_url", problem))?;
+            Some(service.catalog.check(body).await?)
+        }
         None => None,
     };
     let capabilities =
@@ -84,6 +118,15 @@ pub(super) async fn spec(
         description: spec.description,
         disable_rollback: spec.disable_rollback,
         default_preferences: spec.default_preferences.map(preferences).transpose()?,
+        permission_model: Wire::from_wire("permission_model", spec.permission_model)?,
+        managed_execution: spec.managed_execution,
+        auto_deployment: spec.auto_deployment.map(|given| AutoDeployment {
+            is_enabled: given.enabled,
+            retain_stacks: given.retain_stacks_on_account_removal,
+        }),
+        depends_on: spec.depends_on.map(|given| given.stack_sets),
+        administration_role: edit("administration_role_arn", spec.administration_role_arn)?,
+        execution_role: edit("execution_role_name", spec.execution_role_name)?,
     };
     Ok((patch, upload))
 }
@@ -125,11 +168,26 @@ pub(super) fn preferences(given: v1::Preferences) -> Result<Preferences> {
     })
 }
 
-pub(super) fn targets(targets: Option<v1::Targets>) -> Result<TargetSpec> {
+pub(super) async fn targets(service: &Service, targets: Option<v1::Targets>) -> Result<TargetSpec> {
     let targets = targets.unwrap_or_default();
+    let pair = |name: &v1::InstanceName| {
+        Ok((required("targets.instances", &name.account)?, required("targets.instances", &name.region)?))
+    };
     Ok(TargetSpec {
-        accounts: each("targets.accounts", &targets.accounts)?,
+        audience: Audience {
+            units: each("targets.ous", &targets.ous)?,
+            filter: Wire::from_wire("targets.filter", targets.filter)?,
+            accounts: listed(
+                service,
+                "targets.accounts",
+                (&targets.accounts, &targets.accounts_url),
+                parse_account_list,
+            )
+            .await?,
+        },
         regions: each("targets.regions", &targets.regions)?,
+        all_regions: targets.all_regions,
+        instances: targets.instances.iter().map(pair).collect::<Result<_>>()?,
     })
 }
 
@@ -141,7 +199,12 @@ pub(super) fn rules(rules: Vec<v1::TargetRule>) -> Result<Vec<TargetRule>> {
             Given::Previous => Err(Refusal::invalid(field("parameters"), "a rule has no previous values to keep")),
         };
         Ok(TargetRule {
-            accounts: each(&field("accounts"), &rule.accounts)?,
+            audience: Audience {
+                accounts: each(&field("accounts"), &rule.accounts)?,
+                units: each(&field("ous"), &rule.ous)?,
+                filter: Wire::from_wire(&field("filter"), rule.filter)?,
+            },
+            tags: rule.tags,
             exclude: each(&field("exclude"), &rule.exclude)?,
             regions: each(&field("regions"), &rule.regions)?,
             values: given(&field("parameters"), rule.parameters)?.into_iter().map(explicit).collect::<Result<_>>()?,

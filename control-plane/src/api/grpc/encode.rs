@@ -1,19 +1,44 @@
 //! What the service returns, as messages. Secrets are masked here.
 
 use prost_types::Timestamp;
-use stackfleet_domain::{Amount, Counts, Lane, Preferences, Rollout, Time};
+use stackfleet_domain::{
+    Action, Amount, Counts, Difference, DriftStatus, DriftSummary, Lane, PermissionModel, Preferences, ResourceDrift,
+    Rollout, Time,
+};
 use stackfleet_proto::v1;
 
 use super::enums::Wire;
 use crate::service::{InstanceView, OperationView, Parameters, SetView};
+use crate::store::operations::Blocker;
 use crate::store::results::TargetResult;
 
 pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -> v1::StackSet {
     let set = stored.set;
     v1::StackSet {
         name: set.name.to_string(),
-        id: set.id(),
-        arn: set.arn(),
+        id: set.id().to_string(),
+        arn: set.scope.arn(&set.id()),
+        permission_model: set.settings.permission_model.to_wire(),
+        managed_execution: set.settings.managed_execution,
+        auto_deployment: (set.settings.permission_model == PermissionModel::ServiceManaged).then_some(
+            v1::AutoDeployment {
+                enabled: set.settings.auto_deployment.is_enabled,
+                retain_stacks_on_account_removal: set.settings.auto_deployment.retain_stacks,
+            },
+        ),
+        depends_on: set.settings.depends_on.iter().map(|id| set.scope.arn(id)).collect(),
+        administration_role_arn: text(set.settings.administration_role(&set.scope)),
+        execution_role_name: set.settings.execution_role().to_owned(),
+        targeted_ous: set
+            .rules
+            .units()
+            .into_iter()
+            .map(|(unit, regions)| v1::TargetedUnit { ou: unit.to_string(), regions: texts(regions) })
+            .collect(),
+        drift: Some(stored.drift.map_or_else(
+            || v1::DriftSummary { status: DriftStatus::NotChecked.to_wire(), ..Default::default() },
+            drift,
+        )),
         status: stored.status.to_wire(),
         driver: set.driver.to_string(),
         description: set.settings.description,
@@ -31,7 +56,7 @@ pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -
 }
 
 pub(super) fn instance(
-    InstanceView { instance, last_operation, parameters: values, outputs }: InstanceView,
+    InstanceView { instance, last_operation, parameters: values, outputs, drifts }: InstanceView,
 ) -> v1::StackInstance {
     v1::StackInstance {
         account: instance.account.to_string(),
@@ -45,11 +70,52 @@ pub(super) fn instance(
         last_operation_id: text(last_operation),
         parameters: parameters(values),
         outputs,
+        ou: text(instance.placement.unit),
+        drift_status: instance.drift.to_wire(),
+        drift_check_time: instance.drift_checked_at.map(time),
+        resource_drifts: drifts.into_iter().map(resource_drift).collect(),
     }
 }
 
-pub(super) fn operation(OperationView { set, operation, waiting_for }: OperationView) -> v1::Operation {
+fn resource_drift(
+    ResourceDrift { logical_id, physical_id, type_name, status, differences }: ResourceDrift,
+) -> v1::ResourceDrift {
+    let differences = differences.into_iter().map(|Difference { path, expected, actual }| v1::PropertyDifference {
+        path,
+        expected,
+        actual,
+    });
+    v1::ResourceDrift {
+        logical_id,
+        physical_id,
+        r#type: type_name,
+        status: status.to_wire(),
+        differences: differences.collect(),
+    }
+}
+
+fn drift(summary: DriftSummary) -> v1::DriftSummary {
+    let DriftSummary { detection, drifted, in_sync, in_progress, failed, ended_at } = summary;
+    let (status, total) = (summary.status().to_wire(), drifted + in_sync + in_progress + failed);
+    v1::DriftSummary {
+        status,
+        detection_status: detection.to_wire(),
+        total,
+        drifted,
+        in_sync,
+        in_progress,
+        failed,
+        check_time: ended_at.map(time),
+    }
+}
+
+pub(super) fn operation(OperationView { set, home_region, operation, waiting_for }: OperationView) -> v1::Operation {
     let rollout = operation.rollout.as_ref();
+    let (blocked_by_stack_set, blocked_by) = match operation.blocker {
+        Some(Blocker::Operation(set, id)) => (set.to_string(), id.to_string()),
+        _ => Default::default(),
+    };
+    let check = rollout.filter(|_| operation.action == Action::DetectDrift);
     v1::Operation {
         id: operation.id.to_string(),
         stack_set: set.to_string(),
@@ -57,7 +123,11 @@ pub(super) fn operation(OperationView { set, operation, waiting_for }: Operation
         status: operation.status.to_wire(),
         status_reason: operation.reason,
         waiting_reason: text(waiting_for),
-        blocked_by: text(operation.blocked_by),
+        blocked_by,
+        blocked_by_stack_set,
+        home_region: home_region.to_string(),
+        automatic: operation.is_automatic,
+        drift: check.map(|rollout| drift(DriftSummary::of(rollout, operation.status, operation.ended_at))),
         preferences: Some(preferences(&operation.preferences)),
         revision: operation.revision.map(|revision| revision.0),
         counts: Some(counts(rollout.map(|rollout| rollout.counts(rollout.lanes())).unwrap_or_default())),

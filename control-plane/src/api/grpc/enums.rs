@@ -30,9 +30,15 @@ macro_rules! pair {
 }
 
 pair! {
-    Action = Action { Create, Update, Delete }
+    Action = Action { Create, Update, Delete, DetectDrift, Import }
+    AccountFilter = AccountFilter { None, Intersection, Difference, Union }
+    AccountStatus = AccountStatus { Active, Suspended }
+    DetectionStatus = DetectionStatus { InProgress, Completed, PartialSuccess, Failed, Stopped }
+    DriftStatus = DriftStatus { NotChecked, InSync, Drifted }
+    PermissionModel = PermissionModel { SelfManaged, ServiceManaged }
+    ResourceDriftStatus = ResourceDriftStatus { InSync, Modified, Deleted, NotChecked }
     ConcurrencyMode = ConcurrencyMode { Strict, Soft }
-    DetailedStatus = DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount }
+    DetailedStatus = DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount, FailedImport }
     InstanceStatus = InstanceStatus { Current, Outdated, Inoperable }
     OperationStatus = OperationStatus { Queued, Running, Stopping, Stopped, Succeeded, Failed }
     RegionConcurrency = RegionConcurrency { Sequential, Parallel }

@@ -2,35 +2,17 @@
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use stackfleet_domain::{Change, InstanceFilter, Refusal, ResultStatus};
-use stackfleet_proto::trace;
+use stackfleet_domain::{Change, InstanceFilter, Refusal, ResultStatus, parse_stack_list};
 use stackfleet_proto::v1::stack_set_service_server::StackSetService;
 use stackfleet_proto::v1::*;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Status};
 
 use super::enums::Wire;
-use super::{Grpc, decode, encode};
+use super::{Grpc, Reply, decode, encode, reply, traced};
 use crate::api::token;
 use crate::catalog::Upload;
 use crate::error::Result;
 use crate::service::{NewSet, Progress, SetRef, Submission, Submitted};
-
-type Reply<T> = std::result::Result<Response<T>, Status>;
-
-/// Lets a handler use `?` on refusals and on the store's errors alike.
-async fn reply<T>(handler: impl Future<Output = Result<T>>) -> Reply<T> {
-    Ok(Response::new(handler.await?))
-}
-
-/// The message, and the trace that an operation's tasks will be part of.
-fn traced<T>(request: Request<T>) -> (T, String) {
-    const LONGEST: usize = 128;
-    // A server that exports no spans still passes the caller's trace on to its workers.
-    let callers =
-        || Some(request.metadata().get(trace::HEADER)?.to_str().ok().filter(|text| text.len() <= LONGEST)?.to_owned());
-    let traceparent = trace::traceparent(&tracing::Span::current()).or_else(callers).unwrap_or_default();
-    (request.into_inner(), traceparent)
-}
 
 fn submission(
     set: SetRef,
@@ -40,41 +22,44 @@ fn submission(
 ) -> Result<Submission> {
     let options = options.unwrap_or_default();
     let preferences = decode::preferences(options.preferences.unwrap_or_default())?;
-    Ok(Submission {
+    let plain = Submission::new(
         set,
-        driver: None,
-        request: stackfleet_domain::Request { change, preferences, disable_rollback: options.disable_rollback },
-        upload: None,
-        id: decode::optional("operation_id", &options.operation_id)?,
-        refuse_if_busy: options.refuse_if_busy,
-        traceparent,
-    })
+        stackfleet_domain::Request { change, preferences, disable_rollback: options.disable_rollback },
+    );
+    let id = decode::optional("operation_id", &options.operation_id)?.unwrap_or(plain.id);
+    Ok(Submission { id, refuse_if_busy: options.refuse_if_busy, traceparent, ..plain })
 }
 
 impl Grpc {
     async fn submit(&self, submission: Submission) -> Result<(Option<Operation>, Vec<String>)> {
-        let Submitted { operation, notices } = self.0.submit(submission).await?;
-        Ok((operation.map(encode::operation), notices))
+        let Submitted { mut operations, notices } = self.0.submit(submission).await?;
+        Ok((operations.pop().map(encode::operation), notices))
     }
 }
 
 #[tonic::async_trait]
 impl StackSetService for Grpc {
     async fn create_stack_set(&self, request: Request<CreateStackSetRequest>) -> Reply<CreateStackSetResponse> {
-        let request = request.into_inner();
+        let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0.catalog, request.spec).await?;
-            let upload: Upload = upload.ok_or_else(|| Refusal::invalid("template", "a new stack set needs one"))?;
-            let notices = upload.notices().collect();
+            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
+            let notices = upload.iter().flat_map(Upload::notices).collect();
             let new = NewSet {
-                scope: decode::scope(request.scope)?,
+                caller: decode::caller(request.scope)?,
                 name: decode::required("name", &request.name)?,
                 driver: decode::driver(&request.driver)?,
                 token: decode::optional("request_token", &request.request_token)?,
+                stack: decode::optional("stack_id", &request.stack_id)?,
                 patch,
                 upload,
+                traceparent,
             };
-            Ok(CreateStackSetResponse { stack_set: Some(encode::set(self.0.create_set(new).await?)), notices })
+            let (set, operation) = self.0.create_set(new).await?;
+            Ok(CreateStackSetResponse {
+                stack_set: Some(encode::set(set)),
+                notices,
+                operation: operation.map(encode::operation),
+            })
         })
         .await
     }
@@ -82,8 +67,14 @@ impl StackSetService for Grpc {
     async fn update_stack_set(&self, request: Request<UpdateStackSetRequest>) -> Reply<UpdateStackSetResponse> {
         let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0.catalog, request.spec).await?;
-            let targets = request.targets.map(|targets| decode::targets(Some(targets))).transpose()?;
+            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
+            let targets = match request.targets {
+                Some(_) if patch.auto_deployment.is_some() => {
+                    Err(Refusal::invalid("auto_deployment", "it cannot be given together with targets"))?
+                }
+                Some(targets) => Some(decode::targets(&self.0, Some(targets)).await?),
+                None => None,
+            };
             let set = decode::set(request.scope, &request.stack_set)?;
             let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, traceparent)?;
             let (operation, notices) =
@@ -96,17 +87,43 @@ impl StackSetService for Grpc {
     async fn apply_stack_set(&self, request: Request<ApplyStackSetRequest>) -> Reply<ApplyStackSetResponse> {
         let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0.catalog, request.spec).await?;
+            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
             let set = SetRef {
-                scope: decode::scope(request.scope)?,
+                caller: decode::caller(request.scope)?,
                 name: decode::required("name", &request.name)?,
                 uuid: None,
             };
-            let change = Change::Apply { patch, rules: decode::rules(request.targets)? };
-            let submission = submission(set, change, request.options, traceparent)?;
+            let submission =
+                submission(set, Change::apply(patch, decode::rules(request.targets)?), request.options, traceparent)?;
+            let submission =
+                Submission { driver: decode::driver(&request.driver)?, upload, prune: request.prune, ..submission };
+            let Submitted { operations, notices } = self.0.submit(submission).await?;
+            Ok(ApplyStackSetResponse { operations: operations.into_iter().map(encode::operation).collect(), notices })
+        })
+        .await
+    }
+
+    async fn detect_drift(&self, request: Request<DetectDriftRequest>) -> Reply<DetectDriftResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let set = decode::set(request.scope, &request.stack_set)?;
             let (operation, notices) =
-                self.submit(Submission { driver: decode::driver(&request.driver)?, upload, ..submission }).await?;
-            Ok(ApplyStackSetResponse { operations: Vec::from_iter(operation), notices })
+                self.submit(submission(set, Change::DetectDrift, request.options, traceparent)?).await?;
+            Ok(DetectDriftResponse { operation, notices })
+        })
+        .await
+    }
+
+    async fn import_stacks(&self, request: Request<ImportStacksRequest>) -> Reply<ImportStacksResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let set = decode::set(request.scope, &request.stack_set)?;
+            let stacks =
+                decode::listed(&self.0, "stack_ids", (&request.stack_ids, &request.stack_ids_url), parse_stack_list)
+                    .await?;
+            let change = Change::Import { stacks, units: decode::each("ous", &request.ous)?, defines_set: false };
+            let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
+            Ok(ImportStacksResponse { operation, notices })
         })
         .await
     }
@@ -123,9 +140,9 @@ impl StackSetService for Grpc {
     async fn list_stack_sets(&self, request: Request<ListStackSetsRequest>) -> Reply<ListStackSetsResponse> {
         let request = request.into_inner();
         reply(async {
-            let (scope, status) = (decode::scope(request.scope)?, Wire::from_wire("status", request.status)?);
+            let (caller, status) = (decode::caller(request.scope)?, Wire::from_wire("status", request.status)?);
             let cursor = token::decode("page_token", &request.page_token)?;
-            let page = self.0.list_sets(&scope, status, cursor, decode::page_size(request.page_size)).await?;
+            let page = self.0.list_sets(&caller, status, cursor, decode::page_size(request.page_size)).await?;
             Ok(ListStackSetsResponse {
                 stack_sets: page.items.into_iter().map(encode::set).collect(),
                 next_page_token: token::encode(page.next),
@@ -152,7 +169,7 @@ impl StackSetService for Grpc {
         reply(async {
             let set = decode::set(request.scope, &request.stack_set)?;
             let change = Change::CreateInstances {
-                targets: decode::targets(request.targets)?,
+                targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
             let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
@@ -169,7 +186,7 @@ impl StackSetService for Grpc {
         reply(async {
             let set = decode::set(request.scope, &request.stack_set)?;
             let change = Change::UpdateInstances {
-                targets: decode::targets(request.targets)?,
+                targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
             let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
@@ -186,7 +203,7 @@ impl StackSetService for Grpc {
         reply(async {
             let set = decode::set(request.scope, &request.stack_set)?;
             let change = Change::DeleteInstances {
-                targets: decode::targets(request.targets)?,
+                targets: decode::targets(&self.0, request.targets).await?,
                 retain_stacks: request.retain_stacks,
             };
             let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
@@ -223,6 +240,7 @@ impl StackSetService for Grpc {
                 region: decode::optional("region", &request.region)?,
                 status: Wire::from_wire("status", request.status)?,
                 detail: Wire::from_wire("detailed_status", request.detailed_status)?,
+                drift: Wire::from_wire("drift_status", request.drift_status)?,
                 last_operation: None,
             };
             let last_operation = decode::optional("last_operation_id", &request.last_operation_id)?;
@@ -256,9 +274,15 @@ impl StackSetService for Grpc {
     async fn list_operations(&self, request: Request<ListOperationsRequest>) -> Reply<ListOperationsResponse> {
         let request = request.into_inner();
         reply(async {
-            let (set, cursor) =
-                (decode::set(request.scope, &request.stack_set)?, token::decode("page_token", &request.page_token)?);
-            let page = self.0.list_operations(&set, cursor, decode::page_size(request.page_size)).await?;
+            let (cursor, size) =
+                (token::decode("page_token", &request.page_token)?, decode::page_size(request.page_size));
+            let set = decode::set(request.scope.clone(), &request.stack_set);
+            let page = if request.unfinished_only {
+                let set = (!request.stack_set.is_empty()).then_some(set).transpose()?;
+                self.0.list_unfinished(&decode::caller(request.scope)?, set.as_ref(), cursor, size).await?
+            } else {
+                self.0.list_operations(&set?, cursor, size).await?
+            };
             Ok(ListOperationsResponse {
                 operations: page.items.into_iter().map(encode::operation).collect(),
                 next_page_token: token::encode(page.next),

@@ -45,6 +45,12 @@ fn refused(refusal: &Refusal) -> Status {
         Refusal::SetNotEmpty { .. } => (Code::FailedPrecondition, Reason::StackSetNotEmpty),
         Refusal::Busy(_) => (Code::FailedPrecondition, Reason::OperationInProgress),
         Refusal::OperationEnded { .. } => (Code::FailedPrecondition, Reason::OperationEnded),
+        Refusal::NoOrganization => (Code::FailedPrecondition, Reason::NoOrganization),
+        Refusal::NoTrustedAccess => (Code::FailedPrecondition, Reason::NoTrustedAccess),
+        Refusal::Unconfirmed(_) => (Code::FailedPrecondition, Reason::ConfirmationNeeded),
+        Refusal::AccountNotFound(_) => (Code::NotFound, Reason::AccountNotFound),
+        Refusal::NotDelegated(_) => (Code::PermissionDenied, Reason::NotDelegatedAdministrator),
+        Refusal::NotPermitted(_) => (Code::PermissionDenied, Reason::NotPermitted),
     };
     let mut detail = ErrorDetail { reason: reason.into(), ..ErrorDetail::default() };
     match refusal {

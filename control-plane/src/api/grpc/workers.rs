@@ -5,15 +5,18 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use prost::Message as _;
-use stackfleet_domain::{Action, Failure, Outcome, Refusal, Values, Verdict};
+use stackfleet_domain::{
+    Action, Difference, Failure, ObservedStack, Outcome, Refusal, ResourceDrift, ResourceDriftStatus, Values, Verdict,
+};
 use stackfleet_proto::v1::worker_service_server::WorkerService;
 use stackfleet_proto::v1::{self, TaskKind, TaskStatus, work_request, work_response};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::enums::Wire;
 use super::{Grpc, decode, encode};
 use crate::error::Error;
-use crate::scheduler::{Assignment, Context, FromWorker, Hello, Task, ToWorker};
+use crate::scheduler::{Assignment, FromWorker, Hello, Task, ToWorker};
 use crate::store::leases::LeaseId;
 use crate::store::sessions::Profile;
 
@@ -99,7 +102,25 @@ fn report(report: v1::Report) -> (LeaseId, Outcome) {
         TaskStatus::Declined => Verdict::Failed(Failure::Declined),
         TaskStatus::Failed | TaskStatus::Unspecified => Verdict::Failed(Failure::Attempted),
     };
-    (LeaseId(report.lease), Outcome::new(verdict, &report.reason).with_stack(&report.stack_id, report.outputs))
+    let mut outcome = Outcome::new(verdict, &report.reason).with_stack(&report.stack_id, report.outputs);
+    outcome.observed = report
+        .observed
+        .map(|stack| Box::new(ObservedStack { template: stack.template_body, values: stack.parameters }));
+    (LeaseId(report.lease), outcome.with_drifts(report.drifts.into_iter().map(resource_drift).collect()))
+}
+
+fn resource_drift(drift: v1::ResourceDrift) -> ResourceDrift {
+    let differences = drift
+        .differences
+        .into_iter()
+        .map(|v1::PropertyDifference { path, expected, actual }| Difference { path, expected, actual });
+    ResourceDrift {
+        logical_id: drift.logical_id,
+        physical_id: drift.physical_id,
+        type_name: drift.r#type,
+        status: Wire::from_wire("status", drift.status).ok().flatten().unwrap_or(ResourceDriftStatus::NotChecked),
+        differences: differences.collect(),
+    }
 }
 
 fn to_worker(message: ToWorker) -> Vec<work_response::Message> {
@@ -123,14 +144,14 @@ fn dispatches(acknowledged: Vec<LeaseId>, assignments: Vec<Assignment>) -> Vec<v
     let mut full = Vec::new();
     let mut current = v1::Dispatch { acknowledged_leases: numbers(acknowledged), assignments: Vec::new() };
     let mut bytes = 0;
-    for Assignment { context, tasks } in assignments {
-        let mut tasks = tasks.into_iter().map(task).peekable();
+    for mut shared in assignments {
+        let mut tasks = std::mem::take(&mut shared.tasks).into_iter().map(task).peekable();
         while tasks.peek().is_some() {
             if bytes >= DISPATCH_BYTES {
                 full.push(std::mem::take(&mut current));
                 bytes = 0;
             }
-            let assignment = current.assignments.push_mut(assignment(&context));
+            let assignment = current.assignments.push_mut(assignment(&shared));
             bytes += assignment.encoded_len();
             for task in tasks.by_ref() {
                 bytes += assignment.tasks.push_mut(task).encoded_len();
@@ -144,14 +165,18 @@ fn dispatches(acknowledged: Vec<LeaseId>, assignments: Vec<Assignment>) -> Vec<v
     full
 }
 
-fn assignment(Context { id, set, plan, definition, traceparent, .. }: &Context) -> v1::Assignment {
+/// Without its tasks.
+fn assignment(Assignment { context, release, .. }: &Assignment) -> v1::Assignment {
+    let (set, plan, definition) = (&context.set, &context.plan, &release.definition);
     v1::Assignment {
-        stack_set_id: set.id(),
-        operation_id: id.to_string(),
+        stack_set_id: set.id().to_string(),
+        operation_id: context.id.to_string(),
         driver: set.driver.to_string(),
         kind: match plan.action {
             Action::Create | Action::Update => TaskKind::Apply,
             Action::Delete => TaskKind::Delete,
+            Action::DetectDrift => TaskKind::DetectDrift,
+            Action::Import => TaskKind::Observe,
         }
         .into(),
         template_digest: definition.template.to_string(),
@@ -159,7 +184,9 @@ fn assignment(Context { id, set, plan, definition, traceparent, .. }: &Context) 
         capabilities: encode::texts(&definition.capabilities),
         tags: definition.tags.clone(),
         disable_rollback: plan.settings.disable_rollback,
-        traceparent: traceparent.clone(),
+        traceparent: context.traceparent.clone(),
+        administration_role_arn: plan.settings.administration_role(&set.scope).unwrap_or_default(),
+        execution_role_name: plan.settings.execution_role().to_owned(),
         tasks: Vec::new(),
     }
 }

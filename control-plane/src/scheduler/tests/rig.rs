@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
 use crate::clock;
+use crate::fetch::Fetcher;
 use crate::scheduler::engine::Engine;
 use crate::scheduler::protocol::Input;
 use crate::scheduler::{FromWorker, Hello, Scheduler, Task, ToWorker};
@@ -17,10 +18,11 @@ use crate::store::leases::LeaseId;
 use crate::store::sessions::{Profile, SessionId};
 
 pub const LEASE: Duration = Duration::from_secs(8);
+const TEMPLATE: &str = "Parameters: {Env: {Type: String, Default: dev}}\nResources: {Topic: {Type: 'AWS::SNS::Topic'}}";
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Rig {
-    service: Service,
+    pub service: Service,
     engine: Engine,
     /// This and the next are for the workers that connect from now on.
     pub slots: usize,
@@ -38,9 +40,16 @@ pub fn failure() -> Outcome {
     Outcome::new(Verdict::Failed(Failure::Attempted), "a reason with a \0 in it")
 }
 
-fn set(name: &str) -> SetRef {
-    let scope = Scope { administrator: AccountId::default_administrator(), home_region: Region::default_home() };
-    SetRef { scope, name: name.parse().unwrap(), uuid: None }
+pub fn caller() -> Caller {
+    Caller { account: None, call_as: CallAs::Itself, home_region: Region::default_home() }
+}
+
+pub fn set(name: &str) -> SetRef {
+    SetRef { caller: caller(), name: name.parse().unwrap(), uuid: None }
+}
+
+pub fn account(number: u32) -> AccountId {
+    format!("{number:012}").parse().unwrap()
 }
 
 impl Rig {
@@ -49,7 +58,14 @@ impl Rig {
         let (scheduler, _never_run) = Scheduler::new(store.clone(), catalog.clone(), LEASE, stop.clone());
         Self {
             engine: Engine::new(store.clone(), catalog.clone(), LEASE),
-            service: Service { store, catalog, scheduler, default_driver: Driver::Noop, stop },
+            service: Service {
+                store,
+                catalog,
+                fetcher: Fetcher::new(&[]),
+                scheduler,
+                default_driver: Driver::Noop,
+                stop,
+            },
             slots: 10,
             worker_driver: Driver::Noop,
             tasks: HashMap::new(),
@@ -82,27 +98,28 @@ impl Rig {
 
     /// A set, and an operation that deploys it to so many accounts in one region.
     pub async fn create(&mut self, name: &str, accounts: u32, preferences: Preferences) {
-        let upload =
-            self.service.catalog.check("Resources: {Topic: {Type: 'AWS::SNS::Topic'}}".to_owned()).await.unwrap();
-        let rule = TargetRule {
-            accounts: (0..accounts).map(|number| format!("{number:012}").parse().unwrap()).collect(),
-            regions: vec![Region::default_home()],
-            ..TargetRule::default()
-        };
-        let change = Change::Apply {
-            patch: SetPatch { template: Some(upload.digest.clone()), ..SetPatch::default() },
-            rules: vec![rule],
-        };
-        let submission = Submission {
-            set: set(name),
-            driver: None,
-            request: Request { change, preferences, disable_rollback: None },
-            upload: Some(upload),
-            id: None,
-            refuse_if_busy: false,
-            traceparent: String::new(),
-        };
-        self.service.submit(submission).await.unwrap();
+        let audience = Audience { accounts: (0..accounts).map(account).collect(), ..Audience::default() };
+        let rule = TargetRule { audience, regions: vec![Region::default_home()], ..TargetRule::default() };
+        self.apply(name, SetPatch { default_preferences: Some(preferences), ..SetPatch::default() }, vec![rule]).await;
+    }
+
+    pub async fn apply(&mut self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) {
+        let upload = self.service.catalog.check(TEMPLATE.to_owned()).await.unwrap();
+        let change = Change::apply(SetPatch { template: Some(upload.digest.clone()), ..patch }, rules);
+        let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+        self.service.submit(Submission { upload: Some(upload), ..Submission::new(set(name), request) }).await.unwrap();
+        self.settle(vec![Input::Wake]).await;
+    }
+
+    pub async fn submit(&mut self, name: &str, change: Change) -> OperationId {
+        let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+        let mut submitted = self.service.submit(Submission::new(set(name), request)).await.unwrap();
+        self.settle(vec![Input::Wake]).await;
+        submitted.operations.remove(0).operation.id
+    }
+
+    pub async fn reorganize(&mut self, change: OrganizationChange) {
+        self.service.reorganize(caller(), change, true, String::new()).await.unwrap();
         self.settle(vec![Input::Wake]).await;
     }
 

@@ -1,14 +1,14 @@
 //! Brings one stack's folder in line with its template, resource by resource.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use serde_json::Value as Json;
-use stackfleet_template::{Cloud, Resource, Stack, StackIdentity, placeholder};
+use stackfleet_proto::v1::Task;
+use stackfleet_template::{Resource, Stack};
 use uuid::Uuid;
 
 use super::folder::Folder;
-use super::records::{self, DeletionPolicy, ResourceRecord, STACK_FILE, StackRecord, resource_file};
+use super::records::{self, Claim, ResourceRecord, Resources, STACK_FILE, StackRecord, resource_file};
 use super::test_resource;
 use crate::job::{Deployed, Failure, Job};
 
@@ -18,59 +18,26 @@ pub(super) struct Deployment<'a> {
     record: StackRecord,
 }
 
-/// The resources that are in place so far.
-#[derive(Default)]
-struct Resources(HashMap<String, ResourceRecord>);
-
-impl Cloud for Resources {
-    fn physical_id(&self, logical_id: &str) -> Option<String> {
-        self.0.get(logical_id).map(|resource| resource.physical_id.clone())
-    }
-
-    fn attribute(&self, logical_id: &str, attribute: &str) -> Option<Json> {
-        let resource = self.0.get(logical_id)?;
-        let known = resource.properties.get(attribute).filter(|_| resource.type_name == test_resource::TYPE);
-        Some(known.cloned().unwrap_or_else(|| placeholder(&format!("{logical_id}.{attribute}")).into()))
-    }
-}
-
 impl<'a> Deployment<'a> {
     pub fn new(job: &'a Job, folder: Folder) -> Result<Self, Failure> {
-        let record = match folder.get(STACK_FILE) {
-            Some(bytes) => records::from_bytes(bytes)
-                .map_err(|error| Failure::untouched(format!("the stack's {STACK_FILE} file is damaged: {error}")))?,
-            None => {
-                let task = &job.task;
-                let id = format!(
-                    "arn:{}:cloudformation:{}:{}:stack/{}/{}",
-                    task.partition,
-                    task.region,
-                    task.account,
-                    task.stack_name,
-                    Uuid::new_v4()
-                );
-                StackRecord { stack_id: id, ..StackRecord::default() }
-            }
-        };
+        let record = folder.stack()?.unwrap_or_else(|| {
+            let Task { partition, region, account, stack_name, .. } = &job.task;
+            let stack_id =
+                format!("arn:{partition}:cloudformation:{region}:{account}:stack/{stack_name}/{}", Uuid::new_v4());
+            StackRecord { stack_id, ..StackRecord::default() }
+        });
         Ok(Self { job, folder, record })
     }
 
     pub async fn apply(mut self) -> Result<Deployed, Failure> {
-        let Job { assignment, task, source, .. } = self.job;
+        let Job { assignment, source, .. } = self.job;
         if let Some(name) = source.template.macro_name() {
             return Err(Failure::untouched(format!(
                 "the template needs the macro {name}, which only CloudFormation can run"
             )));
         }
         let (values, stack_id) = (self.job.values(), self.record.stack_id.clone());
-        let identity = StackIdentity {
-            account: &task.account,
-            region: &task.region,
-            partition: &task.partition,
-            name: &task.stack_name,
-            id: &stack_id,
-        };
-        let stack = Stack::new(&source.template, &values, identity).map_err(Failure::untouched)?;
+        let stack = Stack::new(&source.template, &values, self.job.identity(&stack_id)).map_err(Failure::untouched)?;
 
         let mut failure = match self.converge(&stack).await {
             Ok(outputs) => return Ok(Deployed { stack_id, outputs }),
@@ -87,8 +54,8 @@ impl<'a> Deployment<'a> {
     }
 
     pub async fn delete(mut self) -> Result<(), Failure> {
-        for (logical_id, policy) in std::mem::take(&mut self.record.resources).into_iter().rev() {
-            self.remove(&logical_id, policy).await?;
+        for (logical_id, claim) in std::mem::take(&mut self.record.resources).into_iter().rev() {
+            self.remove(&logical_id, &claim).await?;
         }
         self.folder.set(STACK_FILE, None).await
     }
@@ -96,7 +63,7 @@ impl<'a> Deployment<'a> {
     async fn converge(&mut self, stack: &Stack<'_>) -> Result<BTreeMap<String, String>, Failure> {
         // Claimed before they are made, so that what a dying worker leaves can be cleaned up.
         for logical_id in stack.logical_ids() {
-            self.record.resources.entry(logical_id.to_owned()).or_insert(DeletionPolicy::Delete);
+            self.record.resources.entry(logical_id.to_owned()).or_default();
         }
         self.save().await?;
 
@@ -110,25 +77,27 @@ impl<'a> Deployment<'a> {
                     format!("template, {problem}"),
                 )
             })?;
-            let policy = if resource.is_retained { DeletionPolicy::Retain } else { DeletionPolicy::Delete };
-            resources.0.insert(logical_id.to_owned(), self.put(logical_id, resource).await?);
-            self.record.resources.insert(logical_id.to_owned(), policy);
-            wanted.insert(logical_id.to_owned(), policy);
+            let is_retained = resource.is_retained;
+            let made = self.put(logical_id, resource).await?;
+            let claim = Claim { physical_id: made.physical_id.clone(), is_retained };
+            resources.0.insert(logical_id.to_owned(), made);
+            self.record.resources.insert(logical_id.to_owned(), claim.clone());
+            wanted.insert(logical_id.to_owned(), claim);
         }
         let outputs =
             stack.outputs(&resources).map_err(|problem| Failure::new(format!("outputs: template, {problem}")))?;
         let outputs: BTreeMap<_, _> = outputs.into_iter().map(|output| (output.name, output.value)).collect();
 
-        for (logical_id, policy) in
+        for (logical_id, claim) in
             self.record.resources.clone().into_iter().rev().filter(|(id, _)| !wanted.contains_key(id))
         {
-            self.remove(&logical_id, policy).await?;
+            self.remove(&logical_id, &claim).await?;
         }
         let mut shown = outputs.clone();
-        shown.values_mut().for_each(|value| self.job.scrub(value));
+        self.job.scrub_outputs(&mut shown);
         self.record = StackRecord {
             stack_id: self.record.stack_id.clone(),
-            template_digest: self.job.assignment.template_digest.clone(),
+            template: self.job.source.body.clone(),
             parameters: self.job.shown_values(),
             tags: self.job.assignment.tags.clone(),
             outputs: shown,
@@ -144,7 +113,7 @@ impl<'a> Deployment<'a> {
 
     /// A file that cannot be read counts as a resource that is gone.
     fn existing(&self, logical_id: &str) -> Option<ResourceRecord> {
-        records::from_bytes(self.folder.get(&resource_file(logical_id))?).ok()
+        self.folder.resource(logical_id)?.ok()
     }
 
     #[tracing::instrument(name = "resource", skip_all, fields(logical_id = logical_id, r#type = resource.type_name))]
@@ -167,8 +136,8 @@ impl<'a> Deployment<'a> {
         Ok(record)
     }
 
-    async fn remove(&mut self, logical_id: &str, policy: DeletionPolicy) -> Result<(), Failure> {
-        if policy == DeletionPolicy::Retain {
+    async fn remove(&mut self, logical_id: &str, claim: &Claim) -> Result<(), Failure> {
+        if claim.is_retained {
             return Ok(());
         }
         if let Some(existing) = self.existing(logical_id).filter(|existing| existing.type_name == test_resource::TYPE) {

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::{fs, panic};
 
-use super::records::STACK_FILE;
+use super::records::{self, ResourceRecord, STACK_FILE, StackRecord, resource_file};
 use crate::job::{Failure, Job};
 use crate::lease::Lease;
 
@@ -72,6 +72,15 @@ impl Folder {
 
     pub fn get(&self, name: &str) -> Option<&[u8]> {
         self.files.get(name).map(Vec::as_slice)
+    }
+
+    pub fn stack(&self) -> Result<Option<StackRecord>, Failure> {
+        let damaged = |error| Failure::untouched(format!("the stack's {STACK_FILE} file is damaged: {error}"));
+        self.get(STACK_FILE).map(records::from_bytes).transpose().map_err(damaged)
+    }
+
+    pub fn resource(&self, logical_id: &str) -> Option<serde_json::Result<ResourceRecord>> {
+        self.get(&resource_file(logical_id)).map(records::from_bytes)
     }
 
     /// Whether the account and region, which hold this folder, also hold `name`.

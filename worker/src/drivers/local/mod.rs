@@ -2,6 +2,7 @@
 
 mod deployment;
 mod folder;
+mod inspection;
 mod records;
 mod test_resource;
 
@@ -9,11 +10,12 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use stackfleet_proto::v1::ResourceDrift;
 
 use self::deployment::Deployment;
 use self::folder::Folder;
 use super::Driver;
-use crate::job::{Deployed, Failure, Job};
+use crate::job::{Deployed, Failure, Job, Observed};
 
 pub(super) struct Local {
     root: PathBuf,
@@ -37,5 +39,13 @@ impl Driver for Local {
 
     async fn delete(&self, job: &Job) -> Result<(), Failure> {
         Deployment::new(job, Folder::open(&self.root, job).await?)?.delete().await
+    }
+
+    async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure> {
+        inspection::detect_drift(job, &Folder::open(&self.root, job).await?)
+    }
+
+    async fn observe(&self, job: &Job) -> Result<Observed, Failure> {
+        inspection::observe(&Folder::open(&self.root, job).await?)
     }
 }

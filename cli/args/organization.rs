@@ -1,0 +1,65 @@
+//! The arguments of `org`.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+#[derive(Args)]
+pub struct OrgArgs {
+    #[command(subcommand)]
+    pub command: OrgCommand,
+    /// Do not follow the automatic operations that a change starts. Needs a running server
+    #[arg(long, global = true)]
+    pub detach: bool,
+}
+
+#[derive(Subcommand)]
+pub enum OrgCommand {
+    /// Load the whole organization from a file. Importing it again is how accounts join, move and leave
+    Import {
+        file: PathBuf,
+        /// Go ahead even if many accounts lose their stacks
+        #[arg(short, long, alias = "confirm")]
+        yes: bool,
+    },
+    /// Show the organization as a tree
+    Show,
+    /// Add one account
+    Add {
+        account: String,
+        /// Its organizational unit, or the root
+        #[arg(long, value_name = "ID")]
+        parent: String,
+        /// For people
+        #[arg(long)]
+        name: Option<String>,
+        /// May be repeated
+        #[arg(long = "tag", value_name = "KEY=VALUE")]
+        tags: Vec<String>,
+    },
+    /// Move one account
+    Move {
+        account: String,
+        /// Its new organizational unit, or the root
+        #[arg(long, alias = "to", value_name = "ID")]
+        parent: String,
+    },
+    /// Have operations skip an account
+    Suspend { account: String },
+    /// Make a suspended account active again
+    Activate { account: String },
+    /// Remove one account
+    Remove { account: String },
+    /// Change trusted access and the delegated administrators
+    Access {
+        /// Whether sets may be service-managed
+        #[arg(long, value_name = "BOOL")]
+        trusted: Option<bool>,
+        /// Accounts that become delegated administrators
+        #[arg(long, value_delimiter = ',', value_name = "IDS")]
+        register: Vec<String>,
+        /// Accounts that cease to be
+        #[arg(long, value_delimiter = ',', value_name = "IDS")]
+        deregister: Vec<String>,
+    },
+}

@@ -1,0 +1,158 @@
+//! The flags that say what a set deploys, and how it behaves.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use stackfleet_proto::v1;
+use stackfleet_proto::v1::stack_set_spec::Template;
+
+use super::words::PermissionModel;
+use crate::error::{Error, Result};
+use crate::files;
+
+#[derive(Args)]
+pub struct SpecFlags {
+    /// A CloudFormation template, in JSON or YAML
+    #[arg(long, value_name = "FILE")]
+    pub template: Option<PathBuf>,
+    /// A template that the server fetches, by https or S3
+    #[arg(long, conflicts_with = "template", value_name = "URL")]
+    pub template_url: Option<String>,
+    /// What deploys the stacks. A set keeps its driver for good [default: the server's]
+    #[arg(long, value_name = "NAME")]
+    pub driver: Option<String>,
+    /// What the set is for
+    #[arg(long, value_name = "TEXT")]
+    pub description: Option<String>,
+    /// Acknowledge CAPABILITY_IAM, CAPABILITY_NAMED_IAM or CAPABILITY_AUTO_EXPAND
+    #[arg(long, visible_alias = "capability", value_delimiter = ',', value_name = "NAMES")]
+    pub capabilities: Option<Vec<String>>,
+    /// A tag for the set and its stacks. May be repeated
+    #[arg(long = "tag", value_name = "KEY=VALUE")]
+    pub tags: Vec<String>,
+    /// Leave a stack that fails as it is, so that a later update can continue it
+    #[arg(long)]
+    pub disable_rollback: bool,
+    /// Undo --disable-rollback
+    #[arg(long, conflicts_with = "disable_rollback")]
+    pub enable_rollback: bool,
+    /// Whether targets are any accounts, or the organization's units [default: self-managed]
+    #[arg(long, ignore_case = true, value_name = "MODEL")]
+    pub permission_model: Option<PermissionModel>,
+    /// Run operations together unless they conflict
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    pub managed_execution: Option<bool>,
+    /// Follow accounts as they join, move and leave. Needs a service-managed set
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    pub auto_deployment: Option<bool>,
+    /// With --auto-deployment: an account that leaves keeps its stacks
+    #[arg(long, requires = "auto_deployment")]
+    pub retain_on_removal: bool,
+    /// Sets that auto-deployment takes to an account before this one. Empty for none
+    #[arg(long, value_delimiter = ',', value_name = "SETS")]
+    pub depends_on: Option<Vec<String>>,
+    /// The role that workers assume first. Empty for the default
+    #[arg(long, alias = "administration-role", value_name = "ARN")]
+    pub administration_role_arn: Option<String>,
+    /// The role that workers assume in each account. Empty for the default
+    #[arg(long, alias = "execution-role", value_name = "NAME")]
+    pub execution_role_name: Option<String>,
+    #[command(flatten)]
+    pub parameters: ParameterFlags,
+}
+
+impl SpecFlags {
+    /// A new template without `--existing` replaces the values, the tags and the rollback setting.
+    /// Otherwise what no flag mentions is kept.
+    pub fn message(&self) -> Result<v1::StackSetSpec> {
+        let replaces = (self.template.is_some() || self.template_url.is_some()) && !self.parameters.keeps_existing();
+        let body = self.template.as_deref().map(files::read_template).transpose()?;
+        let tags = self.tags.iter().map(|tag| pair("--tag", tag)).collect::<Result<_>>()?;
+        let tags = v1::TagChanges { values: tags, keep_existing: self.parameters.keeps_existing() };
+        let names = |names: &Vec<String>| names.iter().filter(|name| !name.is_empty()).cloned().collect();
+        Ok(v1::StackSetSpec {
+            template: body
+                .map(|(body, _)| Template::TemplateBody(body))
+                .or(self.template_url.clone().map(Template::TemplateUrl)),
+            parameters: self.parameters.message(replaces)?,
+            capabilities: self.capabilities.as_ref().map(|given| v1::Capabilities { names: names(given) }),
+            tags: (replaces || !self.tags.is_empty()).then_some(tags),
+            description: self.description.clone(),
+            disable_rollback: (replaces || self.disable_rollback || self.enable_rollback)
+                .then_some(self.disable_rollback),
+            default_preferences: None,
+            permission_model: self.permission_model.map_or(0, i32::from),
+            managed_execution: self.managed_execution,
+            auto_deployment: self.auto_deployment.map(|enabled| v1::AutoDeployment {
+                enabled,
+                retain_stacks_on_account_removal: self.retain_on_removal,
+            }),
+            depends_on: self.depends_on.as_ref().map(|given| v1::Dependencies { stack_sets: names(given) }),
+            administration_role_arn: self.administration_role_arn.clone(),
+            execution_role_name: self.execution_role_name.clone(),
+        })
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Parameters")]
+pub struct ParameterFlags {
+    /// One value, which is never split. May be repeated
+    #[arg(short = 'P', long, value_name = "NAME=VALUE")]
+    parameter: Vec<String>,
+    /// Several values
+    #[arg(long, value_name = "A=1;B=2")]
+    parameters: Vec<String>,
+    /// Keep what is stored, and lay what is given over it
+    #[arg(long)]
+    existing: bool,
+    /// Keep one stored value, where the others are replaced. May be repeated
+    #[arg(long, value_name = "NAME")]
+    use_previous_value: Vec<String>,
+    /// Remove one stored value, and keep the others. May be repeated
+    #[arg(long, value_name = "NAME")]
+    clear_parameter: Vec<String>,
+    /// Remove several stored values, and keep the others
+    #[arg(long, value_name = "A;B")]
+    clear_parameters: Vec<String>,
+}
+
+fn split(lists: &[String]) -> impl Iterator<Item = &str> {
+    lists.iter().flat_map(|list| list.split(';')).filter(|item| !item.trim().is_empty())
+}
+
+/// The error does not quote `text`: it may be the tail of a secret.
+pub fn pair(flag: &str, text: &str) -> Result<(String, String)> {
+    let hint = if flag == "--parameters" { "; for a value that holds a semicolon, use -P" } else { "" };
+    let (name, value) = text
+        .split_once('=')
+        .ok_or_else(|| Error::refused(format!("{flag} takes NAME=VALUE, but one has no `=`{hint}")))?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
+impl ParameterFlags {
+    fn keeps_existing(&self) -> bool {
+        self.existing || !self.clear_parameter.is_empty() || !self.clear_parameters.is_empty()
+    }
+
+    /// Absent if no flag asks for a change, unless `replaces`.
+    pub fn message(&self, replaces: bool) -> Result<Option<v1::ParameterChanges>> {
+        let given = split(&self.parameters)
+            .map(|text| pair("--parameters", text))
+            .chain(self.parameter.iter().map(|text| pair("-P", text)));
+        let value = |(name, value)| v1::ParameterValue { name, value, use_previous_value: false };
+        let kept = self
+            .use_previous_value
+            .iter()
+            .map(|name| Ok(v1::ParameterValue { name: name.clone(), value: String::new(), use_previous_value: true }));
+        let changes = v1::ParameterChanges {
+            values: given.map(|pair| pair.map(value)).chain(kept).collect::<Result<_>>()?,
+            keep_existing: self.keeps_existing() && !replaces,
+            clear: split(&self.clear_parameters)
+                .map(|name| name.trim().to_owned())
+                .chain(self.clear_parameter.clone())
+                .collect(),
+        };
+        Ok((replaces || !changes.values.is_empty() || !changes.clear.is_empty()).then_some(changes))
+    }
+}

@@ -1,0 +1,106 @@
+//! `org …`.
+
+use serde_json::json;
+use stackfleet_proto::v1::*;
+
+use super::follow;
+use crate::args::{OrgArgs, OrgCommand, pair};
+use crate::client::{Client, OrgStub};
+use crate::error::Result;
+use crate::organization_file;
+use crate::output::{Report, json, text, tree};
+
+pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> Result<Report> {
+    follow::check_detach(client, detach)?;
+    let scope = client.scope();
+    let update = match command {
+        OrgCommand::Show => return show(client).await,
+        OrgCommand::Import { file, yes } => {
+            import(client, organization_file::read(&file)?, yes).await.map_err(|error| error.in_file(&file))?
+        }
+        OrgCommand::Add { account, parent, name, tags } => {
+            let tags = tags.iter().map(|tag| pair("--tag", tag)).collect::<Result<_>>()?;
+            let account = Account { id: account, name: name.unwrap_or_default(), parent, tags, ..Default::default() };
+            client.call(AddAccountRequest { scope, account: Some(account) }, OrgStub::add_account).await?.update
+        }
+        OrgCommand::Move { account, parent } => {
+            client.call(MoveAccountRequest { scope, account, parent }, OrgStub::move_account).await?.update
+        }
+        OrgCommand::Suspend { account } => set_status(client, account, AccountStatus::Suspended).await?,
+        OrgCommand::Activate { account } => set_status(client, account, AccountStatus::Active).await?,
+        OrgCommand::Remove { account } => {
+            client.call(RemoveAccountRequest { scope, account }, OrgStub::remove_account).await?.update
+        }
+        OrgCommand::Access { trusted, register, deregister } => {
+            let request = UpdateAccessRequest {
+                scope,
+                trusted_access: trusted,
+                register_delegated_administrators: register,
+                deregister_delegated_administrators: deregister,
+            };
+            client.call(request, OrgStub::update_access).await?;
+            return Ok(Report::new(describe(client).await?, tree::access, as_json));
+        }
+    };
+    conclude(client, detach, update).await
+}
+
+async fn import(
+    client: &mut Client,
+    organization: Organization,
+    confirmed: bool,
+) -> Result<Option<OrganizationUpdate>> {
+    let request = ImportOrganizationRequest { scope: client.scope(), organization: Some(organization), confirmed };
+    client.call(request, OrgStub::import_organization).await.map(|response| response.update).map_err(|mut error| {
+        if error.detail.as_ref().is_some_and(|detail| detail.reason() == ErrorReason::ConfirmationNeeded) {
+            error.message.push_str(". To go ahead, add --yes");
+        }
+        error
+    })
+}
+
+async fn set_status(client: &mut Client, account: String, status: AccountStatus) -> Result<Option<OrganizationUpdate>> {
+    let request = SetAccountStatusRequest { scope: client.scope(), account, status: status.into() };
+    Ok(client.call(request, OrgStub::set_account_status).await?.update)
+}
+
+async fn conclude(client: &mut Client, detach: bool, update: Option<OrganizationUpdate>) -> Result<Report> {
+    let OrganizationUpdate { joined, moved, left, edited, operations } = update.unwrap_or_default();
+    let changes = [(joined, "joined"), (moved, "moved"), (left, "left"), (edited, "changed in status, name or tags")];
+    let changes: Vec<_> = changes
+        .into_iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, what)| format!("{} {what}", text::count(count, "account")))
+        .collect();
+    let headline = format!(
+        "Organization: {}.",
+        if changes.is_empty() { "its accounts are unchanged".to_owned() } else { changes.join(", ") }
+    );
+    follow::sum_up(
+        client,
+        detach,
+        operations,
+        (headline, json!({ "joined": joined, "moved": moved, "left": left, "edited": edited })),
+    )
+    .await
+}
+
+async fn describe(client: &mut Client) -> Result<Organization> {
+    let request = DescribeOrganizationRequest { scope: client.scope() };
+    Ok(client.call(request, OrgStub::describe_organization).await?.organization.unwrap_or_default())
+}
+
+async fn show(client: &mut Client) -> Result<Report> {
+    Ok(Report::new(
+        describe(client).await?,
+        |organization| text::paragraphs([tree::access(organization), tree::draw(organization)]),
+        as_json,
+    ))
+}
+
+/// In the form of the organization file, so that it can be imported again.
+fn as_json(organization: &Organization) -> serde_json::Value {
+    let mut json = json::message(organization);
+    json["delegated_administrators"] = json["delegated_administrators"]["accounts"].take();
+    json
+}

@@ -1,0 +1,194 @@
+//! What a change in the organization means for the sets that follow it.
+//!
+//! The change fixes which accounts and regions an automatic operation may touch. What it does there
+//! is decided when it starts, by the membership of that moment, so rapid moves converge on the last.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AccountId, OperationKey, Region};
+use crate::operation::{Change, Request};
+use crate::organization::Organization;
+use crate::preferences::{Amount, Preferences};
+use crate::refusal::Refusal;
+use crate::rules::{Rule, Rules};
+use crate::selection::Selection;
+use crate::stack_set::{Population, StackSet};
+use crate::targets::{Grid, IfMissing, Targets, sorted};
+use crate::values::Values;
+
+/// More accounts than this lose their stacks only if someone confirms it. So do more than half of all.
+const MANY_ACCOUNTS: usize = 10;
+const FEW_ACCOUNTS: usize = 2;
+
+/// The accounts that came under a set's rules in one change, or those that went.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Movement {
+    pub(crate) targets: Targets,
+    /// Accounts that are no longer suspended. What they were skipped for is now made up.
+    pub(crate) resumed: Vec<AccountId>,
+    /// The operations of other sets, for the same change, that this one depends on.
+    pub after: Vec<OperationKey>,
+}
+
+/// How the rules cover one account in one region.
+#[derive(Default)]
+struct Cover<'a> {
+    rules: Vec<&'a Rule>,
+}
+
+impl Cover<'_> {
+    fn values(&self) -> Values {
+        self.rules.iter().fold(Values::default(), |values, rule| values.under(&rule.values))
+    }
+
+    fn shares_a_unit_with(&self, other: &Self) -> bool {
+        self.rules.iter().any(|rule| other.rules.iter().any(|other| rule.unit == other.unit))
+    }
+}
+
+/// The regions that an account leaves and those that it joins, when other rules come to cover it.
+fn transition(rules: &Rules, was: &[usize], is: &[usize]) -> (Vec<Region>, Vec<Region>) {
+    let cover = |indexes: &[usize], region| Cover {
+        rules: indexes.iter().map(|index| &rules.rules[*index]).filter(|rule| rule.regions.contains(region)).collect(),
+    };
+    let (mut left, mut joined, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for region in
+        is.iter().chain(was).flat_map(|index| &rules.rules[*index].regions).filter(|region| seen.insert(*region))
+    {
+        let (was, is) = (cover(was, region), cover(is, region));
+        let stays = was.shares_a_unit_with(&is);
+        if !was.rules.is_empty() && !stays && !is.rules.iter().any(|rule| rule.is_from_manifest) {
+            left.push(region.clone());
+        }
+        if !is.rules.is_empty() && (!stays || was.values() != is.values()) {
+            joined.push(region.clone());
+        }
+    }
+    (left, joined)
+}
+
+impl StackSet {
+    /// The requests that make the set follow a change, deletes first. `changed` are the accounts that differ.
+    pub fn react(&self, changed: &[&AccountId], before: &Organization, after: &Organization) -> Vec<Request> {
+        if !self.settings.auto_deployment.is_enabled || !after.access.is_trusted {
+            return Vec::new();
+        }
+        let [mut leaving, mut closed, mut joining] = <[Movement; 3]>::default();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &account in changed {
+            // Nothing can be deleted in an account that goes while it is suspended, so it is let go.
+            let is_closed = before.is_suspended(account) && after.target(account).is_none();
+            if is_closed {
+                closed.resumed.push(account.clone());
+            } else if before.is_suspended(account) && !after.is_suspended(account) {
+                leaving.resumed.push(account.clone());
+                joining.resumed.push(account.clone());
+            }
+            groups
+                .entry((self.rules.covering(account, before), self.rules.covering(account, after), is_closed))
+                .or_default()
+                .push(account.clone());
+        }
+        for ((was, is, is_closed), accounts) in groups.into_iter().filter(|((was, is, _), _)| was != is) {
+            let (left, joined) = transition(&self.rules, &was, &is);
+            for (movement, regions) in
+                [(if is_closed { &mut closed } else { &mut leaving }, left), (&mut joining, joined)]
+            {
+                movement
+                    .targets
+                    .grids
+                    .extend((!regions.is_empty()).then(|| Grid::new(accounts.clone(), &regions, IfMissing::Ignore)));
+            }
+        }
+        let retain_stacks = self.settings.auto_deployment.retain_stacks;
+        let changes = [
+            Change::Leave { movement: leaving, retain_stacks },
+            Change::Leave { movement: closed, retain_stacks: true },
+            Change::Join(joining),
+        ];
+        let needed = changes.into_iter().filter(|change| change.movement() != Some(&Movement::default()));
+        needed.map(|change| Request { change, preferences: Preferences::default(), disable_rollback: None }).collect()
+    }
+}
+
+impl Movement {
+    pub fn accounts(&self) -> Vec<AccountId> {
+        sorted(self.targets.all_accounts().into_iter().chain(self.resumed.iter().cloned()))
+    }
+
+    /// For a set with no preferences of its own. Accounts that happen to move together have nothing
+    /// to do with each other, so only the failure of them all fails the operation.
+    pub(crate) fn preferences(&self) -> Preferences {
+        let others = self.accounts().len().saturating_sub(1) as u32;
+        Preferences { failure_tolerance: (others > 0).then_some(Amount::Count(others)), ..Preferences::default() }
+    }
+
+    pub(crate) fn arrivals(&self, set: &StackSet, organization: &Organization) -> Selection {
+        let covered = set.rules.targets_among(&self.accounts(), organization);
+        Selection::Arrived { covered, named: self.targets.clone(), revision: set.revision }
+    }
+
+    pub(crate) fn departures(&self, set: &StackSet, organization: &Organization, population: &Population) -> Selection {
+        let mut held = set.rules.targets_among(&self.accounts(), organization);
+        for (grid, rule) in held.grids.iter_mut().zip(&set.rules.rules) {
+            grid.unit.take_if(|_| rule.is_from_manifest);
+        }
+        let mut candidates = self.targets.clone();
+        let regions: Vec<_> = population.keys().filter(|_| !self.resumed.is_empty()).cloned().collect();
+        candidates.grids.push(Grid::new(self.resumed.clone(), &regions, IfMissing::Ignore));
+        Selection::Departed { candidates, named: self.targets.clone(), held }
+    }
+}
+
+/// The stacks that one change in the organization would delete.
+#[derive(Debug, Default)]
+pub struct Losses {
+    accounts: BTreeSet<AccountId>,
+    stacks: usize,
+}
+
+impl Losses {
+    pub fn add(&mut self, request: &Request) {
+        if let Change::Leave { movement, retain_stacks: false } = &request.change {
+            self.accounts.extend(movement.targets.all_accounts());
+            self.stacks += movement.targets.size();
+        }
+    }
+
+    /// A file that was cut short looks just like an exodus.
+    pub fn check_unconfirmed(&self, before: &Organization, after: &Organization) -> Result<(), Refusal> {
+        let (accounts, stacks) = (self.accounts.len(), self.stacks);
+        if accounts > MANY_ACCOUNTS || accounts > FEW_ACCOUNTS.max(before.accounts().len() / 2) {
+            return Err(Refusal::Unconfirmed(format!(
+                "this would delete up to {stacks} stacks in {accounts} accounts"
+            )));
+        }
+        let (was, is) = (&before.access.management, &after.access.management);
+        if was != is {
+            return Err(Refusal::Unconfirmed(format!(
+                "this is another organization: its management account is {is}, not {was}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// Indexes into `sets`, each set after those that it depends on.
+pub fn dependency_order(sets: &[&StackSet]) -> Vec<usize> {
+    let index_of: BTreeMap<_, _> = sets.iter().enumerate().map(|(index, set)| (set.uuid, index)).collect();
+    let (mut order, mut seen) = (Vec::new(), BTreeSet::new());
+    let mut open: Vec<_> = (0..sets.len()).rev().map(|index| (index, false)).collect();
+    while let Some((index, is_ready)) = open.pop() {
+        if is_ready {
+            order.push(index);
+        } else if seen.insert(index) {
+            open.push((index, true));
+            open.extend(
+                sets[index].settings.depends_on.iter().filter_map(|id| Some((*index_of.get(&id.uuid)?, false))),
+            );
+        }
+    }
+    order
+}

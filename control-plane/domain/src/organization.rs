@@ -1,0 +1,261 @@
+//! The organization: a tree of units with accounts in them, and who may administer it.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::Access;
+use crate::definition::Tags;
+use crate::ids::{AccountId, UnitId};
+use crate::refusal::{Refusal, check_text};
+
+const MAX_ACCOUNTS: usize = 200_000;
+const MAX_UNITS: usize = 10_000;
+const MAX_DEPTH: usize = 32;
+const MAX_TAGS: usize = 50;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Organization {
+    pub access: Access,
+    pub root: UnitId,
+    units: BTreeMap<UnitId, Unit>,
+    accounts: BTreeMap<AccountId, Member>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unit {
+    pub name: String,
+    pub parent: UnitId,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub parent: UnitId,
+    pub status: AccountStatus,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AccountStatus {
+    #[default]
+    Active,
+    Suspended,
+}
+
+/// A whole organization as someone describes it, not yet checked.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Snapshot {
+    pub management: AccountId,
+    pub root: UnitId,
+    pub units: Vec<(UnitId, Unit)>,
+    pub accounts: Vec<(AccountId, Member)>,
+    /// If absent, those that are still members stay.
+    pub delegates: Option<BTreeSet<AccountId>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum OrganizationChange {
+    /// Also turns trusted access on.
+    Import(Snapshot),
+    Add(AccountId, Member),
+    Move(AccountId, UnitId),
+    SetStatus(AccountId, AccountStatus),
+    Remove(AccountId),
+    Access {
+        is_trusted: Option<bool>,
+        register: Vec<AccountId>,
+        deregister: Vec<AccountId>,
+    },
+}
+
+/// How many accounts a change concerns, for people.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Turnover {
+    pub joined: u32,
+    pub moved: u32,
+    pub left: u32,
+    /// In status, name or tags.
+    pub edited: u32,
+}
+
+impl OrganizationChange {
+    pub fn apply(self, before: Option<&Organization>) -> Result<Organization, Refusal> {
+        let mut after = match (self, before.cloned()) {
+            (Self::Import(snapshot), before) => Organization::new(snapshot, before)?,
+            (_, None) => return Err(Refusal::NoOrganization),
+            (change, Some(mut organization)) => organization.edit(change).map(|()| organization)?,
+        };
+        let Organization { access, accounts, .. } = &mut after;
+        access.delegates.retain(|delegate| accounts.contains_key(delegate));
+        Refusal::limit(after.accounts.len(), MAX_ACCOUNTS, "accounts in the organization")?;
+        Ok(after)
+    }
+}
+
+fn distinct<Id: Ord + std::fmt::Display + Clone, T>(
+    field: &str,
+    entries: Vec<(Id, T)>,
+) -> Result<BTreeMap<Id, T>, Refusal> {
+    let mut map = BTreeMap::new();
+    for (index, (id, entry)) in entries.into_iter().enumerate() {
+        if map.insert(id.clone(), entry).is_some() {
+            return Err(Refusal::invalid(format!("{field}[{index}]"), format!("{id} is a duplicate")));
+        }
+    }
+    Ok(map)
+}
+
+impl Organization {
+    fn new(snapshot: Snapshot, before: Option<Self>) -> Result<Self, Refusal> {
+        let Snapshot { management, root, units, accounts, delegates } = snapshot;
+        Refusal::limit(units.len(), MAX_UNITS, "organizational units")?;
+        if !root.is_root() {
+            return Err(Refusal::invalid("root", format!("{root} is not a root's id, such as r-ab12")));
+        }
+        let kept = before.filter(|before| delegates.is_none() && before.access.management == management);
+        let access = Access {
+            management,
+            is_trusted: true,
+            delegates: kept.map(|before| before.access.delegates).unwrap_or_default(),
+        };
+        let mut organization =
+            Self { access, root, units: distinct("units", units)?, accounts: distinct("accounts", accounts)? };
+        organization.units.iter().try_for_each(|(id, unit)| organization.check_unit(id, unit))?;
+        organization.accounts.iter().try_for_each(|(id, member)| organization.check_member(id, member))?;
+        delegates.into_iter().flatten().try_for_each(|delegate| organization.register(delegate))?;
+        Ok(organization)
+    }
+
+    fn check_unit(&self, id: &UnitId, unit: &Unit) -> Result<(), Refusal> {
+        let invalid = |problem: String| Err(Refusal::invalid(format!("unit {id}"), problem));
+        check_text(&format!("unit {id}, name"), &unit.name, 0..=128)?;
+        if id.is_root() {
+            return invalid("a root cannot be a unit".to_owned());
+        }
+        if !self.has_unit(&unit.parent) {
+            return invalid(format!("its parent {} is unknown", unit.parent));
+        }
+        let mut seen = HashSet::new();
+        match self.lineage(id).take(MAX_DEPTH + 2).find(|ancestor| !seen.insert(*ancestor)) {
+            Some(repeated) => invalid(format!("its parents form a cycle through {repeated}")),
+            None if seen.len() > MAX_DEPTH + 1 => {
+                invalid(format!("it is nested more than {MAX_DEPTH} deep, or in a cycle"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_member(&self, id: &AccountId, member: &Member) -> Result<(), Refusal> {
+        let field = format!("account {id}");
+        if !self.has_unit(&member.parent) {
+            return Err(Refusal::invalid(field, format!("its parent {} is unknown", member.parent)));
+        }
+        Refusal::limit(member.tags.len(), MAX_TAGS, "tags on one account")?;
+        let mut texts = member.tags.iter().flat_map(|(key, value)| [key, value]).chain([&member.name]);
+        texts.try_for_each(|text| check_text(&field, text, 0..=256))
+    }
+
+    fn edit(&mut self, change: OrganizationChange) -> Result<(), Refusal> {
+        let existing =
+            |id: &AccountId| self.accounts.get(id).cloned().ok_or_else(|| Refusal::AccountNotFound(id.clone()));
+        let (id, member) = match change {
+            OrganizationChange::Add(id, member) if existing(&id).is_ok_and(|existing| existing != member) => {
+                return Err(Refusal::invalid("account", format!("{id} is in the organization already")));
+            }
+            OrganizationChange::Add(id, member) => (id, member),
+            OrganizationChange::Move(id, parent) => (id.clone(), Member { parent, ..existing(&id)? }),
+            OrganizationChange::SetStatus(id, status) => (id.clone(), Member { status, ..existing(&id)? }),
+            OrganizationChange::Remove(id) => {
+                return self.accounts.remove(&id).map(drop).ok_or(Refusal::AccountNotFound(id));
+            }
+            OrganizationChange::Access { is_trusted, register, deregister } => {
+                self.access.is_trusted = is_trusted.unwrap_or(self.access.is_trusted);
+                self.access.delegates.retain(|delegate| !deregister.contains(delegate));
+                register.into_iter().try_for_each(|delegate| self.register(delegate))?;
+                return self.access.check();
+            }
+            OrganizationChange::Import(_) => unreachable!("an import starts from nothing"),
+        };
+        self.check_member(&id, &member)?;
+        self.accounts.insert(id, member);
+        Ok(())
+    }
+
+    fn register(&mut self, delegate: AccountId) -> Result<(), Refusal> {
+        if self.target(&delegate).is_none() {
+            return Err(Refusal::invalid("delegated_administrators", format!("{delegate} is not a member account")));
+        }
+        self.access.delegates.insert(delegate);
+        Ok(())
+    }
+
+    pub fn units(&self) -> &BTreeMap<UnitId, Unit> {
+        &self.units
+    }
+
+    pub fn accounts(&self) -> &BTreeMap<AccountId, Member> {
+        &self.accounts
+    }
+
+    pub(crate) fn has_unit(&self, id: &UnitId) -> bool {
+        *id == self.root || self.units.contains_key(id)
+    }
+
+    /// The unit, its parent, and so on up to the root.
+    pub(crate) fn lineage<'a>(&'a self, id: &'a UnitId) -> impl Iterator<Item = &'a UnitId> {
+        std::iter::successors(Some(id), |id| self.units.get(*id).map(|unit| &unit.parent))
+    }
+
+    /// The account, if a service-managed set may deploy to it. The management account never is one.
+    pub(crate) fn target(&self, id: &AccountId) -> Option<&Member> {
+        self.accounts.get(id).filter(|_| *id != self.access.management)
+    }
+
+    /// In the unit or any below it, in ascending order.
+    pub(crate) fn targets_under(&self, id: &UnitId) -> impl Iterator<Item = (&AccountId, &Member)> {
+        let within =
+            self.units.keys().chain([&self.root]).filter(|unit| self.lineage(unit).any(|ancestor| ancestor == id));
+        let within: HashSet<_> = within.collect();
+        self.accounts
+            .iter()
+            .filter(move |(id, member)| within.contains(&member.parent) && **id != self.access.management)
+    }
+
+    pub(crate) fn is_suspended(&self, id: &AccountId) -> bool {
+        self.accounts.get(id).is_some_and(|member| member.status == AccountStatus::Suspended)
+    }
+
+    /// The accounts that differ from `before` in any way, be it only that a unit above them has moved.
+    pub fn changed_since<'a>(&'a self, before: &'a Self) -> Vec<&'a AccountId> {
+        let has_moved = |unit: &&UnitId| !self.lineage(unit).eq(before.lineage(unit));
+        let moved: HashSet<_> = self.units.keys().filter(has_moved).collect();
+        let is_other = self.access.management != before.access.management;
+        let differs = |(id, member): &(&AccountId, &Member)| {
+            is_other || moved.contains(&member.parent) || before.accounts.get(id) != Some(member)
+        };
+        let gone = before.accounts.keys().filter(|id| !self.accounts.contains_key(id));
+        let mut changed: Vec<_> = self.accounts.iter().filter(differs).map(|(id, _)| id).chain(gone).collect();
+        changed.sort_unstable();
+        changed
+    }
+
+    pub fn turnover_since(&self, before: Option<&Self>) -> Turnover {
+        let Some(before) = before else {
+            return Turnover { joined: self.accounts.len() as u32, ..Turnover::default() };
+        };
+        let mut turnover = Turnover::default();
+        for id in self.changed_since(before) {
+            *match (before.accounts.get(id), self.accounts.get(id)) {
+                (None, _) => &mut turnover.joined,
+                (_, None) => &mut turnover.left,
+                (Some(was), Some(is)) if !before.lineage(&was.parent).eq(self.lineage(&is.parent)) => {
+                    &mut turnover.moved
+                }
+                _ => &mut turnover.edited,
+            } += 1;
+        }
+        turnover
+    }
+}

@@ -1,0 +1,169 @@
+//! How a set behaves. Changing these makes no revision and outdates no instance.
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::admission::Circumstances;
+use crate::ids::{RoleArn, RoleName, SetId};
+use crate::preferences::Preferences;
+use crate::refusal::{Refusal, check_text};
+use crate::stack_set::{Scope, SetPatch};
+
+const MAX_DEPENDENCIES: usize = 50;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub description: String,
+    pub disable_rollback: bool,
+    /// For operations that name no preferences of their own.
+    pub default_preferences: Preferences,
+    pub permission_model: PermissionModel,
+    /// Whether operations that do not conflict run together.
+    pub managed_execution: bool,
+    pub auto_deployment: AutoDeployment,
+    /// Sets that must reach an account before this one, and leave it after.
+    pub depends_on: Vec<SetId>,
+    pub administration_role: Option<RoleArn>,
+    pub execution_role: Option<RoleName>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PermissionModel {
+    /// Targets are any accounts that have the execution role.
+    #[default]
+    SelfManaged,
+    /// Targets are units and member accounts of the organization.
+    ServiceManaged,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AutoDeployment {
+    pub is_enabled: bool,
+    /// Whether an account that leaves keeps its stacks.
+    pub retain_stacks: bool,
+}
+
+/// A change to a setting that can be empty. `Option<Option<T>>` would not survive being stored as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+/// Another set of the same scope.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Peer {
+    pub id: SetId,
+    pub depends_on: Vec<SetId>,
+}
+
+impl<T: Clone> Edit<T> {
+    fn on(&self, stored: Option<T>) -> Option<T> {
+        match self {
+            Self::Keep => stored,
+            Self::Clear => None,
+            Self::Set(value) => Some(value.clone()),
+        }
+    }
+}
+
+impl Settings {
+    /// `own` is the set whose settings these are.
+    pub(crate) fn patched(
+        &self,
+        patch: &SetPatch,
+        own: &SetId,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Self, Refusal> {
+        let kept = self.clone();
+        let permission_model = patch.permission_model.unwrap_or(kept.permission_model);
+        let is_service_managed = permission_model == PermissionModel::ServiceManaged;
+        let settings = Self {
+            description: patch.description.clone().unwrap_or(kept.description),
+            disable_rollback: patch.disable_rollback.unwrap_or(kept.disable_rollback),
+            default_preferences: patch.default_preferences.clone().unwrap_or(kept.default_preferences),
+            permission_model,
+            managed_execution: patch.managed_execution.unwrap_or(kept.managed_execution),
+            auto_deployment: patch
+                .auto_deployment
+                .or(is_service_managed.then_some(kept.auto_deployment))
+                .unwrap_or_default(),
+            depends_on: match &patch.depends_on {
+                Some(names) => dependencies(names, own, circumstances.peers)?,
+                None => kept.depends_on,
+            },
+            administration_role: patch.administration_role.on(kept.administration_role),
+            execution_role: patch.execution_role.on(kept.execution_role),
+        };
+        check_text("description", &settings.description, 0..=1_024)?;
+        settings.default_preferences.check()?;
+        if permission_model != self.permission_model && !circumstances.population.is_empty() {
+            return Err(Refusal::invalid("permission_model", "it cannot change while the set has instances"));
+        }
+        match settings.auto_deployment {
+            AutoDeployment { is_enabled: true, .. } if !is_service_managed => {
+                Err(Refusal::invalid("auto_deployment", "only a service-managed set can have it"))
+            }
+            AutoDeployment { is_enabled: false, retain_stacks: true } => {
+                Err(Refusal::invalid("auto_deployment", "it must be enabled to retain stacks on removal"))
+            }
+            _ => Ok(settings),
+        }
+    }
+
+    /// The role that workers assume first. With none, they assume the execution role directly.
+    pub fn administration_role(&self, scope: &Scope) -> Option<String> {
+        let Scope { administrator, home_region } = scope;
+        let usual = || {
+            format!(
+                "arn:{}:iam::{administrator}:role/AWSCloudFormationStackSetAdministrationRole",
+                home_region.partition()
+            )
+        };
+        let given = self.administration_role.as_ref().map(ToString::to_string);
+        given.or_else(|| (self.permission_model == PermissionModel::SelfManaged).then(usual))
+    }
+
+    /// The role that workers assume in each target account.
+    pub fn execution_role(&self) -> &str {
+        match (&self.execution_role, self.permission_model) {
+            (Some(role), _) => role.as_str(),
+            (None, PermissionModel::SelfManaged) => "AWSCloudFormationStackSetExecutionRole",
+            (None, PermissionModel::ServiceManaged) => "OrganizationAccountAccessRole",
+        }
+    }
+}
+
+/// Each of `names` is a set's name, id or ARN.
+fn dependencies(names: &[String], own: &SetId, peers: &[Peer]) -> Result<Vec<SetId>, Refusal> {
+    Refusal::limit(names.len(), MAX_DEPENDENCIES, "dependencies")?;
+    let mut found = Vec::new();
+    for name in names {
+        let invalid = |problem| Refusal::invalid("depends_on", problem);
+        let text = name.rsplit_once(":stackset/").map_or(name.as_str(), |(_, id)| id);
+        let id = (peers.iter().map(|peer| &peer.id).chain([own]))
+            .find(|id| id.name.as_str() == text || id.to_string() == text)
+            .ok_or_else(|| invalid(format!("there is no stack set {name:?}")))?;
+        if leads_to(id.uuid, own.uuid, peers) {
+            return Err(invalid(format!("depending on {} would make a cycle", id.name)));
+        }
+        found.extend((!found.contains(id)).then(|| id.clone()));
+    }
+    Ok(found)
+}
+
+fn leads_to(start: Uuid, goal: Uuid, peers: &[Peer]) -> bool {
+    let (mut open, mut seen) = (vec![start], std::collections::HashSet::new());
+    while let Some(uuid) = open.pop() {
+        if uuid == goal {
+            return true;
+        }
+        let next = peers.iter().filter(|peer| peer.id.uuid == uuid).flat_map(|peer| &peer.depends_on);
+        open.extend(next.map(|id| id.uuid).filter(|uuid| seen.insert(*uuid)));
+    }
+    false
+}

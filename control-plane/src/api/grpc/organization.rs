@@ -1,0 +1,167 @@
+//! `OrganizationService`.
+
+use stackfleet_domain::{self as domain, AccountId, Member, OrganizationChange, Refusal, Snapshot, Turnover};
+use stackfleet_proto::v1::organization_service_server::OrganizationService;
+use stackfleet_proto::v1::*;
+use tonic::Request;
+
+use super::decode::{self, each, required};
+use super::enums::Wire;
+use super::{Grpc, Reply, encode, reply, traced};
+use crate::error::Result;
+use crate::service::Reorganized;
+
+impl Grpc {
+    async fn change(
+        &self,
+        scope: Option<Scope>,
+        change: OrganizationChange,
+        is_confirmed: bool,
+        traceparent: String,
+    ) -> Result<Option<OrganizationUpdate>> {
+        let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations } =
+            self.0.reorganize(decode::caller(scope)?, change, is_confirmed, traceparent).await?;
+        Ok(Some(OrganizationUpdate {
+            joined,
+            moved,
+            left,
+            edited,
+            operations: operations.into_iter().map(encode::operation).collect(),
+        }))
+    }
+}
+
+#[tonic::async_trait]
+impl OrganizationService for Grpc {
+    async fn describe_organization(
+        &self,
+        request: Request<DescribeOrganizationRequest>,
+    ) -> Reply<DescribeOrganizationResponse> {
+        reply(async {
+            let organization = self.0.describe_organization(&decode::caller(request.into_inner().scope)?).await?;
+            Ok(DescribeOrganizationResponse { organization: Some(message(&organization)) })
+        })
+        .await
+    }
+
+    async fn import_organization(
+        &self,
+        request: Request<ImportOrganizationRequest>,
+    ) -> Reply<ImportOrganizationResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let change = OrganizationChange::Import(snapshot(request.organization.unwrap_or_default())?);
+            Ok(ImportOrganizationResponse {
+                update: self.change(request.scope, change, request.confirmed, traceparent).await?,
+            })
+        })
+        .await
+    }
+
+    async fn add_account(&self, request: Request<AddAccountRequest>) -> Reply<AddAccountResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let (id, member) = member("account", request.account.unwrap_or_default())?;
+            let change = OrganizationChange::Add(id, member);
+            Ok(AddAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+        })
+        .await
+    }
+
+    async fn move_account(&self, request: Request<MoveAccountRequest>) -> Reply<MoveAccountResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let change =
+                OrganizationChange::Move(required("account", &request.account)?, required("parent", &request.parent)?);
+            Ok(MoveAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+        })
+        .await
+    }
+
+    async fn set_account_status(&self, request: Request<SetAccountStatusRequest>) -> Reply<SetAccountStatusResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let status = Wire::from_wire("status", request.status)?
+                .ok_or_else(|| Refusal::invalid("status", "it is required"))?;
+            let change = OrganizationChange::SetStatus(required("account", &request.account)?, status);
+            Ok(SetAccountStatusResponse { update: self.change(request.scope, change, true, traceparent).await? })
+        })
+        .await
+    }
+
+    async fn remove_account(&self, request: Request<RemoveAccountRequest>) -> Reply<RemoveAccountResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let change = OrganizationChange::Remove(required("account", &request.account)?);
+            Ok(RemoveAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+        })
+        .await
+    }
+
+    async fn update_access(&self, request: Request<UpdateAccessRequest>) -> Reply<UpdateAccessResponse> {
+        let (request, traceparent) = traced(request);
+        reply(async {
+            let change = OrganizationChange::Access {
+                is_trusted: request.trusted_access,
+                register: each("register_delegated_administrators", &request.register_delegated_administrators)?,
+                deregister: each("deregister_delegated_administrators", &request.deregister_delegated_administrators)?,
+            };
+            Ok(UpdateAccessResponse { update: self.change(request.scope, change, true, traceparent).await? })
+        })
+        .await
+    }
+}
+
+fn member(field: &str, account: Account) -> Result<(AccountId, Member)> {
+    let status = Wire::from_wire(field, account.status)?.unwrap_or_default();
+    Ok((
+        required(field, &account.id)?,
+        Member { name: account.name, parent: required(field, &account.parent)?, status, tags: account.tags },
+    ))
+}
+
+fn snapshot(given: Organization) -> Result<Snapshot> {
+    let unit = |(index, unit): (usize, Unit)| {
+        let field = format!("units[{index}]");
+        Ok((required(&field, &unit.id)?, domain::Unit { name: unit.name, parent: required(&field, &unit.parent)? }))
+    };
+    let delegates =
+        given.delegated_administrators.map(|given| each("delegated_administrators", &given.accounts)).transpose()?;
+    Ok(Snapshot {
+        management: required("management_account", &given.management_account)?,
+        root: required("root", &given.root)?,
+        units: given.units.into_iter().enumerate().map(unit).collect::<Result<_>>()?,
+        accounts: given
+            .accounts
+            .into_iter()
+            .enumerate()
+            .map(|(index, account)| member(&format!("accounts[{index}]"), account))
+            .collect::<Result<_>>()?,
+        delegates: delegates.map(Vec::into_iter).map(Iterator::collect),
+    })
+}
+
+fn message(organization: &domain::Organization) -> Organization {
+    let units = organization.units().iter().map(|(id, unit)| Unit {
+        id: id.to_string(),
+        name: unit.name.clone(),
+        parent: unit.parent.to_string(),
+    });
+    let accounts = organization.accounts().iter().map(|(id, member)| Account {
+        id: id.to_string(),
+        name: member.name.clone(),
+        parent: member.parent.to_string(),
+        status: member.status.to_wire(),
+        tags: member.tags.clone(),
+    });
+    Organization {
+        management_account: organization.access.management.to_string(),
+        root: organization.root.to_string(),
+        units: units.collect(),
+        accounts: accounts.collect(),
+        delegated_administrators: Some(DelegatedAdministrators {
+            accounts: encode::texts(&organization.access.delegates),
+        }),
+        trusted_access: organization.access.is_trusted,
+    }
+}

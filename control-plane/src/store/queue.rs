@@ -1,0 +1,122 @@
+//! Unfinished operations, and what each waits for.
+
+use stackfleet_domain::{Definition, Footprint, OperationId, OperationKey, SetKey, Settings};
+
+use super::column::{Json, Row};
+use super::sql::{Sql, sql};
+use super::{Result, Transaction};
+
+/// In place of a blocker, for an operation that only waits for its set to have fewer running.
+pub const NO_ROOM: OperationKey = OperationKey(0);
+
+/// Which operations a new one might have to wait for.
+#[derive(Clone, Copy)]
+pub enum Among {
+    Set(SetKey),
+    Automatic,
+}
+
+/// The set's newest operation that has not ended, of those before `before`.
+pub async fn last_unfinished(
+    tx: &mut Transaction,
+    set: SetKey,
+    before: Option<OperationKey>,
+) -> Result<Option<(OperationKey, OperationId)>> {
+    (sql("SELECT id, public_id FROM operation WHERE set_id = ? AND ended_at IS NULL").bind(set))
+        .push_some("AND id < ?", before)
+        .push("ORDER BY id DESC LIMIT 1")
+        .optional(tx, |row| Ok((row.take()?, row.take()?)))
+        .await
+}
+
+pub async fn length(tx: &mut Transaction, set: SetKey) -> Result<usize> {
+    sql("SELECT COUNT(*) FROM operation WHERE set_id = ? AND ended_at IS NULL").bind(set).one(tx, Row::take).await
+}
+
+/// What the set will have once its queue has run, if anything queued changes it.
+pub async fn expected(tx: &mut Transaction, set: SetKey) -> Result<Option<(Definition, Settings)>> {
+    sql("SELECT expected FROM operation WHERE set_id = ? AND expected IS NOT NULL ORDER BY id DESC LIMIT 1")
+        .bind(set)
+        .optional(tx, Row::take_json)
+        .await
+}
+
+fn select_near(footprint: &Footprint) -> Sql {
+    let (lowest, highest) = footprint.bounds();
+    sql("SELECT id, (SELECT footprint FROM operation_footprint WHERE operation = id) FROM operation
+         WHERE highest_account >= ? AND lowest_account <= ?")
+    .bind(lowest)
+    .bind(highest)
+}
+
+fn read(row: &mut Row) -> Result<(OperationKey, Footprint)> {
+    Ok((row.take()?, row.take_json()?))
+}
+
+/// The unfinished operations before `before` that may touch the same accounts, newest first.
+pub async fn earlier(
+    tx: &mut Transaction,
+    among: Among,
+    footprint: &Footprint,
+    before: OperationKey,
+    most: usize,
+) -> Result<Vec<(OperationKey, Footprint)>> {
+    let near = select_near(footprint).push("AND ended_at IS NULL AND id < ?").bind(before);
+    let near = match among {
+        Among::Set(set) => near.push("AND set_id = ?").bind(set),
+        Among::Automatic => near.push("AND is_automatic = 1"),
+    };
+    near.push("ORDER BY id DESC LIMIT ?").bind(most).rows(tx, read).await
+}
+
+/// Those of `keys` that may touch the same accounts.
+pub async fn near(
+    tx: &mut Transaction,
+    keys: &[OperationKey],
+    footprint: &Footprint,
+) -> Result<Vec<(OperationKey, Footprint)>> {
+    select_near(footprint).push("AND id IN ?").list(keys).rows(tx, read).await
+}
+
+/// Queued operations that nothing is known to block. Those of one set come oldest first.
+pub async fn unblocked(tx: &mut Transaction, most: usize) -> Result<Vec<OperationKey>> {
+    let select = sql(
+        "SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by IS NULL ORDER BY blocked_by, set_id, id LIMIT ?",
+    );
+    select.bind(most).column(tx).await
+}
+
+/// Also notes what the operation waits for, if anything.
+pub async fn place(
+    tx: &mut Transaction,
+    key: OperationKey,
+    footprint: &Footprint,
+    blocker: Option<OperationKey>,
+) -> Result<()> {
+    let (lowest, highest) = footprint.bounds();
+    let update = sql("UPDATE operation SET blocked_by = ?, lowest_account = ?, highest_account = ? WHERE id = ?");
+    update.bind(blocker).bind(lowest).bind(highest).bind(key).execute(tx).await?;
+    sql("INSERT INTO operation_footprint (operation, footprint) VALUES (?, ?)
+         ON CONFLICT (operation) DO UPDATE SET footprint = excluded.footprint")
+    .bind(key)
+    .bind(Json(footprint))
+    .execute(tx)
+    .await
+}
+
+/// Has the scheduler look again at those that waited for the operation, and at one that waited for room.
+pub(super) async fn release(tx: &mut Transaction, ended: OperationKey) -> Result<()> {
+    sql("DELETE FROM operation_footprint WHERE operation = ?").bind(ended).execute(tx).await?;
+    sql("UPDATE operation SET blocked_by = NULL WHERE status = 'QUEUED' AND blocked_by = ?")
+        .bind(ended)
+        .execute(tx)
+        .await?;
+    sql("UPDATE operation SET blocked_by = NULL WHERE id = (
+             SELECT id FROM operation
+             WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = (SELECT set_id FROM operation WHERE id = ?)
+             ORDER BY id LIMIT 1)")
+    .bind(NO_ROOM)
+    .bind(ended)
+    .execute(tx)
+    .await
+}

@@ -1,0 +1,76 @@
+//! What every driver's check for drift has in common.
+
+use serde_json::Value as Json;
+use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
+use stackfleet_template::is_same_template;
+
+use crate::job::{Job, Observed};
+use crate::secrets::{MASK, Secrets};
+
+const MAX_VALUE_BYTES: usize = 1_024;
+/// For one stack. Resources beyond that are still reported as modified.
+const MAX_DIFFERENCES: usize = 200;
+
+/// Down to the innermost values that differ. As in CloudFormation, `1` and `"1"` are the same.
+pub(crate) fn differences(path: &str, expected: Option<&Json>, actual: Option<&Json>) -> Vec<PropertyDifference> {
+    match (expected, actual) {
+        (Some(Json::Object(expected)), Some(Json::Object(actual))) => {
+            let keys = expected.keys().chain(actual.keys().filter(|key| !expected.contains_key(*key)));
+            keys.flat_map(|key| {
+                differences(
+                    &format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")),
+                    expected.get(key),
+                    actual.get(key),
+                )
+            })
+            .collect()
+        }
+        (Some(Json::Array(expected)), Some(Json::Array(actual))) => (0..expected.len().max(actual.len()))
+            .flat_map(|index| differences(&format!("{path}/{index}"), expected.get(index), actual.get(index)))
+            .collect(),
+        _ => {
+            let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let (expected, actual) = (expected.map(text), actual.map(text));
+            Vec::from_iter((expected != actual).then(|| PropertyDifference { path: path.to_owned(), expected, actual }))
+        }
+    }
+}
+
+/// Present if someone has given the stack itself another template or other values.
+pub(crate) fn of_stack(job: &Job, observed: &Observed) -> Option<ResourceDrift> {
+    let mut found = Vec::new();
+    if !is_same_template(&observed.template, &job.source.body) {
+        let (expected, actual) = (Some("the one that was deployed".to_owned()), Some("another".to_owned()));
+        found.push(PropertyDifference { path: "/Template".to_owned(), expected, actual });
+    }
+    for (name, expected) in job.shown_values().into_iter().filter(|(_, value)| value != MASK) {
+        let actual = observed.values.get(&name).map(|actual| Json::from(actual.as_str()));
+        found.extend(differences(&format!("/Parameters/{name}"), Some(&expected.into()), actual.as_ref()));
+    }
+    (!found.is_empty()).then(|| ResourceDrift {
+        logical_id: job.task.stack_name.clone(),
+        physical_id: observed.stack.stack_id.clone(),
+        r#type: "AWS::CloudFormation::Stack".to_owned(),
+        status: ResourceDriftStatus::Modified.into(),
+        differences: found,
+    })
+}
+
+pub(crate) fn make_reportable(drifts: &mut [ResourceDrift], secrets: &Secrets) {
+    let mut room = MAX_DIFFERENCES;
+    for drift in drifts {
+        secrets.scrub(&mut drift.physical_id);
+        drift.differences.truncate(room);
+        room -= drift.differences.len();
+        for PropertyDifference { expected, actual, .. } in &mut drift.differences {
+            // What has taken a secret's place is most likely another.
+            if expected.as_mut().is_some_and(|expected| secrets.scrub(expected)) {
+                *actual = actual.as_ref().map(|_| MASK.to_owned());
+            }
+            for value in [expected, actual].into_iter().flatten() {
+                secrets.scrub(value);
+                value.truncate(value.floor_char_boundary(MAX_VALUE_BYTES));
+            }
+        }
+    }
+}
