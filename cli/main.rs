@@ -1,6 +1,7 @@
 //! The `stackfleet` command: a client, a control plane and a worker in one binary.
 
 mod args;
+mod aws;
 mod client;
 mod commands;
 mod error;

@@ -19,7 +19,7 @@ const MAX_YAML_NODES: usize = 4_000_000;
 
 /// `text` is that of `path`. An error never quotes its line, which may hold a secret.
 pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    if text.lines().all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
+    if text.split(['\n', '\r']).all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
         return Err(problem_in(path, "the file is empty"));
     }
     let options = serde_saphyr::options! {

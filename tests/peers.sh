@@ -33,6 +33,21 @@ need() {
     micromamba create --yes --quiet --prefix "$tools/$2" --override-channels --channel conda-forge "$2" >&2
 }
 
+# need_python NAME REQUIREMENT...: installs these in an environment of their own, in $tools/NAME.
+need_python() {
+    local place=$tools/$1
+    [[ $(cat "$place/installed" 2>/dev/null) == "${*:2}" ]] && return
+    python3 -m venv "$place"
+    "$place/bin/pip" install --quiet --disable-pip-version-check "${@:2}" >&2
+    echo "${*:2}" >"$place/installed"
+}
+
+# Each test starts a moto of its own, because an account has only one organization.
+install_moto() {
+    need_python moto 'moto[server]==5.2.7'
+    export STACKFLEET_TEST_MOTO=$tools/moto/bin/moto_server
+}
+
 # PostgreSQL refuses to run as root.
 as_database_user() {
     if ((EUID == 0)); then

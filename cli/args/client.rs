@@ -76,7 +76,9 @@ pub enum SetCommand {
     },
     /// Take existing stacks into a set, without changing them
     Import {
-        name: String,
+        /// With --from-aws, it defaults to the name there
+        #[arg(required_unless_present = "from_aws")]
+        name: Option<String>,
         /// The stacks' ARNs, separated by commas
         #[arg(long, alias = "stack-id", value_delimiter = ',', value_name = "ARNS")]
         stack_ids: Vec<String>,
@@ -91,9 +93,37 @@ pub enum SetCommand {
         ous: Vec<String>,
         #[command(flatten)]
         operation: OperationFlags,
+        #[command(flatten)]
+        takeover: TakeoverFlags,
     },
     /// Delete a set that has no instances
     Delete { name: String },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Taking over from AWS")]
+pub struct TakeoverFlags {
+    /// Take over this set from AWS StackSets. Without --execute it only reports
+    #[arg(long, conflicts_with_all = ["stack_ids", "stack_ids_file", "stack_ids_url", "ous", "detach"], value_name = "NAME")]
+    pub from_aws: Option<String>,
+    /// Import the stacks here, and then release them there
+    #[arg(long, requires = "from_aws")]
+    pub execute: bool,
+    /// Only the stacks in these accounts, as a first trial
+    #[arg(long, requires = "from_aws", value_delimiter = ',', value_name = "IDS")]
+    pub accounts: Vec<String>,
+    /// A NoEcho value, which AWS does not give back. May be repeated
+    #[arg(short = 'P', long, requires = "from_aws", value_name = "NAME=VALUE")]
+    pub parameter: Vec<String>,
+    /// Also take stacks that override a NoEcho value. Their next update gives them the set's
+    #[arg(long, requires = "from_aws")]
+    pub replace_masked_overrides: bool,
+    /// In place of the AWS set's
+    #[arg(long, requires = "from_aws", value_name = "ARN")]
+    pub administration_role_arn: Option<String>,
+    /// In place of the AWS set's
+    #[arg(long, requires = "from_aws", value_name = "NAME")]
+    pub execution_role_name: Option<String>,
 }
 
 #[derive(Subcommand)]

@@ -1,6 +1,7 @@
 //! The arguments of `org`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
@@ -20,6 +21,15 @@ pub enum OrgCommand {
         file: PathBuf,
         /// Go ahead even if many accounts lose their stacks
         #[arg(short, long, alias = "confirm")]
+        yes: bool,
+    },
+    /// Load the whole organization from AWS Organizations, with your AWS credentials
+    Sync {
+        /// Do it again and again, at an interval such as 5m
+        #[arg(long, value_parser = humantime::parse_duration, value_name = "INTERVAL")]
+        every: Option<Duration>,
+        /// Go ahead even if many accounts lose their stacks
+        #[arg(short, long, alias = "confirm", conflicts_with = "every")]
         yes: bool,
     },
     /// Show the organization as a tree

@@ -58,11 +58,15 @@ pub struct WorkerArgs {
     #[arg(long = "driver", env = "STACKFLEET_DRIVER", required = true, num_args = 1.., value_delimiter = ',', value_parser = driver(), value_name = "NAME")]
     pub drivers: Vec<Driver>,
     /// How many tasks to run at once
-    #[arg(long, env = "STACKFLEET_SLOTS", default_value_t = 256, value_parser = value_parser!(u32).range(1..), value_name = "N")]
+    #[arg(long, env = "STACKFLEET_SLOTS", default_value_t = 1_000, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub slots: u32,
     /// Where the local driver keeps stacks [default: <data-dir>/local]
     #[arg(long, env = "STACKFLEET_LOCAL_ROOT", value_name = "DIR")]
     pub local_root: Option<PathBuf>,
+    /// A bucket for large templates, which every execution role can read; {region} is filled in
+    /// [default: one in each target account]
+    #[arg(long, env = "STACKFLEET_TEMPLATE_BUCKET", value_name = "NAME")]
+    pub template_bucket: Option<String>,
     /// Shown beside its results [default: <host>-<process id>]
     #[arg(long, env = "STACKFLEET_NAME")]
     pub name: Option<String>,

@@ -74,7 +74,7 @@ pub async fn sum_up(
         followed.push(if detach {
             Followed { operation, ..Followed::default() }
         } else {
-            watch(client, operation).await?
+            watch(client, operation, false).await?
         });
     }
     let exits = || followed.iter().map(Followed::exit);
@@ -120,20 +120,22 @@ pub async fn point_out_others(client: &mut Client, stack_set: &str, own: &[Opera
 }
 
 /// Carries on from where it was if the stream breaks.
-pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Followed> {
+pub async fn watch(client: &mut Client, mut operation: Operation, lists_events: bool) -> Result<Followed> {
     if operation.end_time.is_none() {
         client.want_workers()?;
     }
     let scope = client.scope().map(|scope| Scope { home_region: operation.home_region.clone(), ..scope });
     let stack_set = operation.stack_set.clone();
+    let mut progress = Progress::new();
     let mut request = WatchOperationRequest {
         scope: scope.clone(),
         stack_set: stack_set.clone(),
         operation_id: operation.id.clone(),
         resume_token: String::new(),
         failures_only: true,
+        include_events: true,
     };
-    let (mut progress, mut followed) = (Progress::new(), Followed::default());
+    let mut followed = Followed::default();
     'connection: loop {
         let mut stream = client.call(request.clone(), Stub::watch_operation).await?;
         loop {
@@ -142,6 +144,7 @@ pub async fn watch(client: &mut Client, mut operation: Operation) -> Result<Foll
                 Ok(Ok(Some(message))) => {
                     operation = message.operation.unwrap_or(operation);
                     progress.show(&operation, &message.results);
+                    progress.tell(&message.events, lists_events);
                     followed.failures.extend(message.results);
                     request.resume_token = message.resume_token;
                 }

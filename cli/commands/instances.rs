@@ -85,20 +85,8 @@ async fn list(
     // The server filters by one of each. Longer lists are filtered here.
     let only = |names: &[String]| if let [name] = names { name.clone() } else { String::new() };
     let admits = |names: &[String], name: &String| names.is_empty() || names.contains(name);
-    let request = ListStackInstancesRequest {
-        scope: client.scope(),
-        account: only(accounts),
-        region: only(regions),
-        page_size: PAGE_SIZE,
-        ..request
-    };
-    let mut instances = pages(usize::MAX, async |page_token| {
-        let page = client
-            .call(ListStackInstancesRequest { page_token, ..request.clone() }, Stub::list_stack_instances)
-            .await?;
-        Ok((page.instances, page.next_page_token))
-    })
-    .await?;
+    let mut instances =
+        all(client, ListStackInstancesRequest { account: only(accounts), region: only(regions), ..request }).await?;
     instances.retain(|instance| {
         admits(accounts, &instance.account) && admits(regions, &instance.region) && admits(ous, &instance.ou)
     });
@@ -130,4 +118,15 @@ pub async fn describe(client: &mut Client, stack_set: &str, listed: Vec<StackIns
         instances.extend(client.call(request, Stub::describe_stack_instance).await?.instance);
     }
     Ok(instances)
+}
+
+pub async fn all(client: &mut Client, request: ListStackInstancesRequest) -> Result<Vec<StackInstance>> {
+    let request = ListStackInstancesRequest { scope: client.scope(), page_size: PAGE_SIZE, ..request };
+    pages(usize::MAX, async |page_token| {
+        let page = client
+            .call(ListStackInstancesRequest { page_token, ..request.clone() }, Stub::list_stack_instances)
+            .await?;
+        Ok((page.instances, page.next_page_token))
+    })
+    .await
 }

@@ -8,6 +8,7 @@ mod operation;
 mod organization;
 mod serve;
 mod set;
+mod takeover;
 mod template;
 
 use stackfleet_proto::trace;

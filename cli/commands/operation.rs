@@ -49,7 +49,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
         OperationCommand::Watch(name) => {
             let operation = describe(client, &name).await?;
             follow::announce_resumed(client, std::slice::from_ref(&operation)).await?;
-            let followed = follow::watch(client, Operation { stack_set: name.name, ..operation }).await?;
+            let followed = follow::watch(client, Operation { stack_set: name.name, ..operation }, true).await?;
             let exit = followed.exit();
             let mut report = Report::new(followed, Followed::text, Followed::json);
             report.exit = exit;

@@ -1,5 +1,7 @@
 //! `org …`.
 
+use std::time::Duration;
+
 use serde_json::json;
 use stackfleet_proto::v1::*;
 
@@ -7,8 +9,10 @@ use super::follow;
 use crate::args::{OrgArgs, OrgCommand, pair};
 use crate::client::{Client, OrgStub};
 use crate::error::Result;
-use crate::organization_file;
-use crate::output::{Report, json, text, tree};
+use crate::output::{self, Report, json, text, tree};
+use crate::{aws, organization_file};
+
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
 pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> Result<Report> {
     follow::check_detach(client, detach)?;
@@ -17,6 +21,13 @@ pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> R
         OrgCommand::Show => return show(client).await,
         OrgCommand::Import { file, yes } => {
             import(client, organization_file::read(&file)?, yes).await.map_err(|error| error.in_file(&file))?
+        }
+        OrgCommand::Sync { every, yes } => {
+            let aws = aws_sdk_organizations::Client::new(&aws::config(None).await);
+            if let Some(interval) = every {
+                return keep_in_sync(client, &aws, interval).await;
+            }
+            import(client, aws::organizations::read(&aws).await?, yes).await?
         }
         OrgCommand::Add { account, parent, name, tags } => {
             let tags = tags.iter().map(|tag| pair("--tag", tag)).collect::<Result<_>>()?;
@@ -45,6 +56,18 @@ pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> R
     conclude(client, detach, update).await
 }
 
+/// It never waits for the operations that it starts, and outlasts every failure.
+async fn keep_in_sync(client: &mut Client, aws: &aws_sdk_organizations::Client, interval: Duration) -> Result<Report> {
+    client.want_workers()?;
+    loop {
+        match async { import(client, aws::organizations::read(aws).await?, false).await }.await {
+            Ok(update) => output::note(headline(&update.unwrap_or_default())),
+            Err(error) => output::warn(format!("the organization is left as it was: {error}")),
+        }
+        tokio::time::sleep(interval.max(SHORTEST_INTERVAL)).await;
+    }
+}
+
 async fn import(
     client: &mut Client,
     organization: Organization,
@@ -64,25 +87,31 @@ async fn set_status(client: &mut Client, account: String, status: AccountStatus)
     Ok(client.call(request, OrgStub::set_account_status).await?.update)
 }
 
-async fn conclude(client: &mut Client, detach: bool, update: Option<OrganizationUpdate>) -> Result<Report> {
-    let OrganizationUpdate { joined, moved, left, edited, operations } = update.unwrap_or_default();
-    let changes = [(joined, "joined"), (moved, "moved"), (left, "left"), (edited, "changed in status, name or tags")];
+fn headline(update: &OrganizationUpdate) -> String {
+    let changes = [
+        (update.joined, "joined"),
+        (update.moved, "moved"),
+        (update.left, "left"),
+        (update.edited, "changed in status, name or tags"),
+    ];
     let changes: Vec<_> = changes
         .into_iter()
         .filter(|(count, _)| *count > 0)
         .map(|(count, what)| format!("{} {what}", text::count(count, "account")))
         .collect();
-    let headline = format!(
+    format!(
         "Organization: {}.",
         if changes.is_empty() { "its accounts are unchanged".to_owned() } else { changes.join(", ") }
-    );
-    follow::sum_up(
-        client,
-        detach,
-        operations,
-        (headline, json!({ "joined": joined, "moved": moved, "left": left, "edited": edited })),
     )
-    .await
+}
+
+async fn conclude(client: &mut Client, detach: bool, update: Option<OrganizationUpdate>) -> Result<Report> {
+    let update = update.unwrap_or_default();
+    let summary = (
+        headline(&update),
+        json!({ "joined": update.joined, "moved": update.moved, "left": update.left, "edited": update.edited }),
+    );
+    follow::sum_up(client, detach, update.operations, summary).await
 }
 
 async fn describe(client: &mut Client) -> Result<Organization> {

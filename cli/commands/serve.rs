@@ -73,18 +73,18 @@ fn announce(global: &Global, grpc: SocketAddr, http: Option<SocketAddr>) -> Resu
 pub async fn worker(global: &Global, args: WorkerArgs) -> Result<Report> {
     let mut signals = Signals::listen()?;
     let driver = |driver: &Driver| match driver {
-        Driver::Local => Ok(DriverConfig::Local {
+        Driver::Local => DriverConfig::Local {
             root: args.local_root.clone().unwrap_or_else(|| DataDir::new(&global.data_dir).local_root()),
-        }),
-        Driver::Noop => Ok(DriverConfig::Noop),
-        Driver::CloudFormation => Err(Error::refused("--driver: this version has no cloudformation driver")),
+        },
+        Driver::Noop => DriverConfig::Noop,
+        Driver::CloudFormation => DriverConfig::CloudFormation { template_bucket: args.template_bucket.clone() },
     };
     let host_and_process =
         || format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
     let config = stackfleet_worker::Config::new(
         client::endpoint(global.server.as_deref().unwrap_or(DEFAULT_SERVER))?,
         args.name.clone().unwrap_or_else(host_and_process),
-        args.drivers.iter().map(driver).collect::<Result<_>>()?,
+        args.drivers.iter().map(driver).collect(),
         args.slots,
     );
 

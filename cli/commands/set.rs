@@ -53,7 +53,11 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             let response = client.call(request, Stub::detect_drift).await?;
             follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
         }
-        SetCommand::Import { name, mut stack_ids, stack_ids_file, stack_ids_url, ous, operation } => {
+        SetCommand::Import { name, mut stack_ids, stack_ids_file, stack_ids_url, ous, operation, takeover } => {
+            let name = name.or(takeover.from_aws.clone()).unwrap_or_default();
+            if let Some(source) = takeover.from_aws.clone() {
+                return super::takeover::run(client, name, &source, takeover).await;
+            }
             stack_ids.extend(
                 stack_ids_file.map(|path| files::read_list(&path, parse_stack_list)).transpose()?.into_iter().flatten(),
             );

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress};
+use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress, StackEvent};
 
 use super::text::{Label, action, tally};
 use super::{note, one_line};
@@ -36,6 +36,21 @@ impl Progress {
         Self { surface, waiting: None }
     }
 
+    /// Unless they are to be listed, only the latest is shown on a terminal, and only retries elsewhere.
+    pub fn tell(&self, events: &[StackEvent], are_listed: bool) {
+        let is_retry =
+            |event: &StackEvent| event.resource.as_ref().is_some_and(|resource| resource.status == "RETRYING");
+        for event in events.iter().filter(|event| are_listed || is_retry(event)) {
+            match &self.surface {
+                Surface::Live(bars) => drop(bars.all.println(event_line(event))),
+                Surface::Plain(_) => note(format!("  {}", event_line(event))),
+            }
+        }
+        if let (Surface::Live(bars), Some(latest), false) = (&self.surface, events.last(), are_listed) {
+            bars.last_event.set_message(event_line(latest));
+        }
+    }
+
     /// `failures` are those that are new.
     pub fn show(&mut self, operation: &Operation, failures: &[OperationResult]) {
         self.waiting.take_if(|(reason, _)| *reason != operation.waiting_reason);
@@ -54,6 +69,17 @@ impl Progress {
 
 fn failure_line(failure: &OperationResult) -> String {
     one_line(&format!("{}/{} failed: {}", failure.account, failure.region, failure.status_reason))
+}
+
+fn event_line(event: &StackEvent) -> String {
+    let resource = event.resource.clone().unwrap_or_default();
+    one_line(
+        format!(
+            "{}/{} {} {} {}",
+            event.account, event.region, resource.logical_id, resource.status, resource.status_reason
+        )
+        .trim_end(),
+    )
 }
 
 fn finished(counts: Counts) -> u32 {
@@ -101,6 +127,7 @@ struct Bars {
     headline: ProgressBar,
     regions: Vec<ProgressBar>,
     last_failure: ProgressBar,
+    last_event: ProgressBar,
 }
 
 fn bar(template: &str) -> ProgressBar {
@@ -112,7 +139,13 @@ impl Bars {
     fn new(all: MultiProgress) -> Self {
         let headline = all.add(bar("{spinner:.cyan} {msg:.bold} {elapsed:.dim}"));
         headline.enable_steady_tick(SPIN_INTERVAL);
-        Self { headline, regions: Vec::new(), last_failure: all.add(bar("  {wide_msg:.red}")), all }
+        Self {
+            headline,
+            regions: Vec::new(),
+            last_failure: all.add(bar("  {wide_msg:.red}")),
+            last_event: all.add(bar("  {wide_msg:.dim}")),
+            all,
+        }
     }
 
     fn show(&mut self, headline: &str, operation: &Operation, failures: &[OperationResult]) {
@@ -121,7 +154,7 @@ impl Bars {
             self.last_failure.set_message(failure_line(failure));
         }
         // If they do not all fit, those at the top that are done scroll away.
-        let room = usize::from(Term::stderr().size().0).saturating_sub(4).max(1);
+        let room = usize::from(Term::stderr().size().0).saturating_sub(5).max(1);
         let done = operation.regions.iter().take_while(|region| !is_under_way(region)).count();
         let shown: Vec<_> =
             operation.regions.iter().skip(done.min(operation.regions.len().saturating_sub(room))).take(room).collect();

@@ -178,13 +178,25 @@ fn preferences(preferences: Option<&Preferences>) -> String {
 
 fn parameters(parameters: &[Parameter]) -> String {
     let row = |parameter: &Parameter| {
-        [parameter.name.clone(), parameter.value.clone(), parameter.source().label().to_lowercase()]
+        [
+            parameter.name.clone(),
+            parameter.value.clone(),
+            parameter.source().label().to_lowercase(),
+            parameter.resolved_value.clone(),
+        ]
     };
-    table(["PARAMETER", "VALUE", "FROM"], parameters.iter().map(row))
+    table(["PARAMETER", "VALUE", "FROM", "RESOLVED"], parameters.iter().map(row))
 }
 
 fn pairs<'a>(heading: &str, pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> String {
     table([heading, "VALUE"], pairs.into_iter().map(|(name, value)| [name.clone(), value.clone()]))
+}
+
+fn resources(resources: &[v1::StackResource]) -> String {
+    let row = |one: &v1::StackResource| {
+        [&one.logical_id, &one.r#type, &one.status, &one.physical_id, &one.status_reason].map(String::clone)
+    };
+    table(["RESOURCE", "TYPE", "STATUS", "PHYSICAL ID", "REASON"], resources.iter().map(row))
 }
 
 fn instance_count(set: &StackSet) -> String {
@@ -281,6 +293,7 @@ pub fn instance(instance: &StackInstance) -> String {
         head,
         parameters(&instance.parameters),
         pairs("OUTPUT", &instance.outputs),
+        resources(&instance.resources),
         differences(std::slice::from_ref(instance)),
     ])
 }

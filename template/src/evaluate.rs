@@ -32,6 +32,16 @@ pub fn placeholder(what: &str) -> String {
     format!("{PLACEHOLDER_MARK}{what}>")
 }
 
+/// The domain of a partition's endpoints.
+pub fn url_suffix(partition: &str) -> Option<&'static str> {
+    match partition {
+        "aws" | "aws-us-gov" => Some("amazonaws.com"),
+        "aws-cn" => Some("amazonaws.com.cn"),
+        "aws-eusc" => Some("amazonaws.eu"),
+        _ => None,
+    }
+}
+
 pub(crate) fn is_unknown(value: &Json) -> bool {
     match value {
         Json::String(text) => text.contains(PLACEHOLDER_MARK),
@@ -234,12 +244,9 @@ impl<'a> Evaluator<'a> {
             ("AWS::Partition", Some(stack)) => stack.partition.into(),
             ("AWS::StackName", Some(stack)) => stack.name.into(),
             ("AWS::StackId", Some(stack)) => stack.id.into(),
-            ("AWS::URLSuffix", Some(stack)) => match stack.partition {
-                "aws" | "aws-us-gov" => "amazonaws.com".into(),
-                "aws-cn" => "amazonaws.com.cn".into(),
-                "aws-eusc" => "amazonaws.eu".into(),
-                _ => placeholder(name).into(),
-            },
+            ("AWS::URLSuffix", Some(stack)) => {
+                url_suffix(stack.partition).map_or_else(|| placeholder(name), str::to_owned).into()
+            }
             _ if PSEUDO_PARAMETERS.contains(&name) => placeholder(name).into(),
             _ => {
                 self.has_read_physical_id.set(true);

@@ -23,7 +23,7 @@ mod text;
 
 pub use capability::Capability;
 pub use diagnostic::{Diagnostic, did_you_mean};
-pub use evaluate::{Cloud, StackIdentity, placeholder};
+pub use evaluate::{Cloud, StackIdentity, placeholder, url_suffix};
 pub use likeness::is_same_template;
 pub use parameter::{Parameter, ValueError, Values};
 pub use stack::{Output, Resource, Stack};

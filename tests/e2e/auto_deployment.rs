@@ -37,7 +37,7 @@ async fn a_manifests_rules_reach_accounts_that_join_move_and_leave(database: Dat
     let before = cluster.resource(7, "a", "Thing");
     assert_eq!(before["Properties"]["Value"], "y/default");
 
-    cluster.ok(&format!("org move {} --parent ou-x", account(7))).await;
+    cluster.ok(&format!("org move {} --parent ou-x", account(7))).await.says("automatic update");
     let after = cluster.resource(7, "a", "Thing");
     assert_eq!(
         (&after["Properties"]["Value"], &after["PhysicalId"]),

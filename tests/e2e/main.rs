@@ -3,6 +3,7 @@
 mod api;
 mod auto_deployment;
 mod bad_input;
+mod cloudformation;
 mod drift_and_import;
 mod embedded;
 mod local_driver;

@@ -12,7 +12,9 @@ use stackfleet_proto::MAX_MESSAGE_BYTES;
 use stackfleet_proto::v1::work_request::Message as Outbound;
 use stackfleet_proto::v1::work_response::Message as Inbound;
 use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
-use stackfleet_proto::v1::{Dispatch, Drain, Heartbeat, Hello, Report, Reports, WorkRequest, WorkResponse};
+use stackfleet_proto::v1::{
+    Dispatch, Drain, Events, Heartbeat, Hello, Report, Reports, TaskEvent, WorkRequest, WorkResponse,
+};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_stream::wrappers::UnboundedReceiverStream;
@@ -29,6 +31,7 @@ const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
 /// Two may go unanswered, and there is still time to reconnect before the term ends.
 const HEARTBEATS_PER_TERM: u32 = 4;
 const UNANSWERED_HEARTBEATS: usize = 2;
+const WAITING_EVENTS: usize = 1_024;
 /// Jittered, so that a fleet does not return all at once.
 const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
     .with_min_delay(Duration::from_millis(50))
@@ -45,6 +48,7 @@ pub(crate) struct Worker {
     term: Term,
     reporter: mpsc::UnboundedSender<Report>,
     finished: mpsc::UnboundedReceiver<Report>,
+    events: mpsc::Receiver<TaskEvent>,
 }
 
 /// One stream, once it has been welcomed.
@@ -76,16 +80,18 @@ fn client(server: &Endpoint) -> WorkerServiceClient<Channel> {
 impl Worker {
     pub fn new(config: Config) -> Self {
         let server = watch::Sender::new(client(&config.server));
+        let (teller, events) = mpsc::channel(WAITING_EVENTS);
         let (reporter, finished) = mpsc::unbounded_channel();
         Self {
             id: uuid::Uuid::new_v4().to_string(),
-            executor: Arc::new(Executor::new(&config.drivers, Templates::new(server.subscribe()))),
+            executor: Arc::new(Executor::new(&config.drivers, Templates::new(server.subscribe()), teller)),
             holdings: Holdings::default(),
             term: Term::expired(),
             config,
             server,
             reporter,
             finished,
+            events,
         }
     }
 
@@ -127,10 +133,13 @@ impl Worker {
         let hello = Hello {
             worker_id: self.id.clone(),
             name: self.config.name.clone(),
-            drivers: self.executor.driver_names(),
+            drivers: self
+                .executor
+                .call_timeouts()
+                .map(|(name, timeout)| (name.to_owned(), timeout.try_into().unwrap_or_default()))
+                .collect(),
             slots: self.config.slots,
             held_leases: self.holdings.ids(),
-            call_timeout: self.executor.call_timeout().try_into().ok(),
             draining: is_draining,
         };
         let (outbound, requests) = mpsc::unbounded_channel();
@@ -165,7 +174,7 @@ impl Worker {
         heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let (mut sequence, mut unanswered) = (0, VecDeque::new());
         loop {
-            let mut reports = Vec::new();
+            let (mut reports, mut events) = (Vec::new(), Vec::new());
             tokio::select! {
                 message = stream.receive() => match message? {
                     Some(Inbound::Dispatch(dispatch)) => self.take(dispatch),
@@ -177,7 +186,6 @@ impl Worker {
                     Some(Inbound::Drained(_)) => return Ok(()),
                     Some(Inbound::Welcome(_)) | None => {}
                 },
-                _ = self.finished.recv_many(&mut reports, usize::MAX) => stream.report(self.holdings.finish(reports)),
                 _ = heartbeats.tick() => {
                     if unanswered.len() >= UNANSWERED_HEARTBEATS {
                         return Err(Status::unavailable("the server stopped answering heartbeats"));
@@ -189,6 +197,15 @@ impl Worker {
                 () = drain.as_mut(), if !drain.is_terminated() => {
                     tracing::info!(tasks = self.holdings.ids().len(), "draining");
                     stream.send(Outbound::Drain(Drain {}));
+                }
+                _ = self.events.recv_many(&mut events, usize::MAX) => stream.send(Outbound::Events(Events { events })),
+                _ = self.finished.recv_many(&mut reports, usize::MAX) => {
+                    // Before the reports, which end their leases.
+                    events.extend(std::iter::from_fn(|| self.events.try_recv().ok()));
+                    if !events.is_empty() {
+                        stream.send(Outbound::Events(Events { events }));
+                    }
+                    stream.report(self.holdings.finish(reports));
                 }
             }
         }

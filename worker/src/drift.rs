@@ -7,6 +7,7 @@ use stackfleet_template::is_same_template;
 use crate::job::{Job, Observed};
 use crate::secrets::{MASK, Secrets};
 
+pub(crate) const STACK_TYPE: &str = "AWS::CloudFormation::Stack";
 const MAX_VALUE_BYTES: usize = 1_024;
 /// For one stack. Resources beyond that are still reported as modified.
 const MAX_DIFFERENCES: usize = 200;
@@ -50,7 +51,7 @@ pub(crate) fn of_stack(job: &Job, observed: &Observed) -> Option<ResourceDrift> 
     (!found.is_empty()).then(|| ResourceDrift {
         logical_id: job.task.stack_name.clone(),
         physical_id: observed.stack.stack_id.clone(),
-        r#type: "AWS::CloudFormation::Stack".to_owned(),
+        r#type: STACK_TYPE.to_owned(),
         status: ResourceDriftStatus::Modified.into(),
         differences: found,
     })

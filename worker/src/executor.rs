@@ -7,12 +7,13 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use stackfleet_proto::trace;
-use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskKind, TaskStatus};
+use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskEvent, TaskKind, TaskStatus};
+use tokio::sync::mpsc;
 use tracing::{Instrument, field};
 
 use crate::drift;
 use crate::drivers::{Driver, DriverConfig};
-use crate::job::{Deployed, Failure, Job, Observed};
+use crate::job::{Deployed, Failure, Job, Notes, Observed};
 use crate::lease::Lease;
 use crate::secrets::MASK;
 use crate::templates::Templates;
@@ -24,19 +25,16 @@ const MAX_OUTPUT_BYTES: usize = 256 << 10;
 pub(crate) struct Executor {
     drivers: BTreeMap<&'static str, Box<dyn Driver>>,
     templates: Templates,
+    events: mpsc::Sender<TaskEvent>,
 }
 
 impl Executor {
-    pub fn new(drivers: &[DriverConfig], templates: Templates) -> Self {
-        Self { drivers: drivers.iter().map(DriverConfig::build).collect(), templates }
+    pub fn new(drivers: &[DriverConfig], templates: Templates, events: mpsc::Sender<TaskEvent>) -> Self {
+        Self { drivers: drivers.iter().map(DriverConfig::build).collect(), templates, events }
     }
 
-    pub fn driver_names(&self) -> Vec<String> {
-        self.drivers.keys().map(ToString::to_string).collect()
-    }
-
-    pub fn call_timeout(&self) -> Duration {
-        self.drivers.values().map(|driver| driver.call_timeout()).max().unwrap_or_default()
+    pub fn call_timeouts(&self) -> impl Iterator<Item = (&'static str, Duration)> {
+        self.drivers.iter().map(|(name, driver)| (*name, driver.call_timeout()))
     }
 
     pub async fn run(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Report {
@@ -54,27 +52,42 @@ impl Executor {
         trace::continue_from(&span, &assignment.traceparent);
         let id = task.lease;
         let work = AssertUnwindSafe(self.carry_out(assignment, task, lease)).catch_unwind().instrument(span.clone());
-        match work.await.unwrap_or_else(|_| Err(Failure::new("the driver crashed; the worker's log says where"))) {
-            Ok(report) => Report { lease: id, status: TaskStatus::Succeeded.into(), ..report },
-            Err(Failure { mut reason, stack_id, is_untouched }) => {
-                reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
-                span.record("otel.status_code", "error").in_scope(|| tracing::info!(reason, "task failed"));
-                let status = if is_untouched { TaskStatus::Declined } else { TaskStatus::Failed };
-                Report { lease: id, status: status.into(), reason, stack_id, ..Report::default() }
-            }
+        let crashed = |_| Err(Failure::new("the driver crashed; the worker's log says where"));
+        let report = work.await.unwrap_or_else(crashed).unwrap_or_else(failed);
+        if report.status() != TaskStatus::Succeeded {
+            span.record("otel.status_code", "error").in_scope(|| tracing::info!(reason = report.reason, "task failed"));
         }
+        Report { lease: id, ..report }
     }
 
+    /// Fails only if the task never reached its driver.
     async fn carry_out(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Result<Report, Failure> {
         let unserved = || Failure::untouched(format!("this worker has no driver {}", assignment.driver));
         let driver = self.drivers.get(assignment.driver.as_str()).ok_or_else(unserved)?;
         let source = self.templates.get(&assignment.template_digest).await.map_err(Failure::untouched)?;
-        let job = Job { assignment, task, source, lease };
-        perform(driver.as_ref(), &job).await.map_err(|mut failure| {
-            job.secrets().scrub(&mut failure.reason);
-            failure
-        })
+        let job = Job { assignment, task, source, lease, events: self.events.clone(), notes: Default::default() };
+        let result = perform(driver.as_ref(), &job).await;
+
+        let (Notes { mut resources, mut resolved_values, mut gate }, secrets) =
+            (std::mem::take(&mut *job.notes()), job.secrets());
+        resources.iter_mut().for_each(|resource| secrets.scrub_resource(resource));
+        resolved_values.retain(|name, _| !job.is_secret(name));
+        gate.iter_mut().for_each(|gate| _ = secrets.scrub(&mut gate.reason));
+        let report = match result {
+            Ok(report) => Report { status: TaskStatus::Succeeded.into(), ..report },
+            Err(mut failure) => {
+                secrets.scrub(&mut failure.reason);
+                failed(failure)
+            }
+        };
+        Ok(Report { resources, resolved_values, gate, ..report })
     }
+}
+
+fn failed(Failure { mut reason, stack_id, is_untouched }: Failure) -> Report {
+    reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
+    let status = if is_untouched { TaskStatus::Declined } else { TaskStatus::Failed };
+    Report { status: status.into(), reason, stack_id, ..Report::default() }
 }
 
 async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {

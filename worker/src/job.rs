@@ -1,10 +1,11 @@
 //! One task, with all that a driver needs to carry it out.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use stackfleet_proto::v1::{Assignment, Task, TaskParameter};
-use stackfleet_template::{Parameter, StackIdentity, Values};
+use stackfleet_proto::v1::{Assignment, GateResult, StackResource, Task, TaskEvent, TaskParameter};
+use stackfleet_template::{StackIdentity, Values};
+use tokio::sync::mpsc;
 
 use crate::lease::Lease;
 use crate::secrets::{MASK, Secrets};
@@ -16,6 +17,16 @@ pub(crate) struct Job {
     pub task: Task,
     pub source: Arc<Source>,
     pub lease: Lease,
+    pub events: mpsc::Sender<TaskEvent>,
+    pub notes: Mutex<Notes>,
+}
+
+/// What a driver learns on the way, and is reported however the task ends.
+#[derive(Default)]
+pub(crate) struct Notes {
+    pub resources: Vec<StackResource>,
+    pub resolved_values: BTreeMap<String, String>,
+    pub gate: Option<GateResult>,
 }
 
 /// A stack that matches its template.
@@ -33,7 +44,7 @@ pub(crate) struct Observed {
     pub values: BTreeMap<String, String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(crate) struct Failure {
     pub reason: String,
     /// Empty if there is no stack.
@@ -63,6 +74,23 @@ impl Job {
         self.assignment.parameters.iter().chain(&self.task.parameters)
     }
 
+    pub fn notes(&self) -> MutexGuard<'_, Notes> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For those who watch the operation. It is dropped if the stream is behind.
+    pub fn tell(&self, mut resource: StackResource) {
+        self.secrets().scrub_resource(&mut resource);
+        let _ = self.events.try_send(TaskEvent { lease: self.task.lease, resource: Some(resource) });
+    }
+
+    /// Every parameter's value, defaults included.
+    pub fn all_values(&self) -> Values<'_> {
+        let defaults =
+            self.source.template.parameters().filter_map(|one| Some((one.name.as_str(), one.default.as_deref()?)));
+        defaults.chain(self.values()).collect()
+    }
+
     pub fn identity<'a>(&'a self, stack_id: &'a str) -> StackIdentity<'a> {
         let Task { account, region, partition, stack_name, .. } = &self.task;
         StackIdentity { account, region, partition, name: stack_name, id: stack_id }
@@ -73,18 +101,11 @@ impl Job {
         self.parameters().map(|parameter| (parameter.name.as_str(), parameter.value.as_str())).collect()
     }
 
-    /// Every parameter's value, defaults included, with secrets masked.
+    /// [`Job::all_values`], with secrets masked.
     pub fn shown_values(&self) -> BTreeMap<String, String> {
-        let values = self.values();
-        let shown = |one: &Parameter| {
-            if self.is_secret(&one.name) {
-                Some(MASK)
-            } else {
-                values.get(one.name.as_str()).copied().or(one.default.as_deref())
-            }
-            .map(str::to_owned)
-        };
-        self.source.template.parameters().filter_map(|one| Some((one.name.clone(), shown(one)?))).collect()
+        let shown =
+            |(name, value): (&str, &str)| (name.to_owned(), if self.is_secret(name) { MASK } else { value }.to_owned());
+        self.all_values().into_iter().map(shown).collect()
     }
 
     /// Whether the set, the instance or the template says that the parameter is secret.

@@ -1,6 +1,7 @@
 //! Hides a task's secrets in what leaves the worker. Clouds quote values in their errors.
 
 use base64::Engine;
+use stackfleet_proto::v1::StackResource;
 
 pub(crate) const MASK: &str = "****";
 
@@ -15,6 +16,14 @@ impl Secrets {
         let mut forms: Vec<_> = values.filter(|value| !value.is_empty()).flat_map(forms_of).collect();
         forms.sort_unstable_by_key(|form| std::cmp::Reverse(form.len()));
         Self(forms)
+    }
+
+    pub fn scrub_resource(&self, resource: &mut StackResource) {
+        const MAX_BYTES: usize = 1_024;
+        for text in [&mut resource.physical_id, &mut resource.status_reason] {
+            self.scrub(text);
+            text.truncate(text.floor_char_boundary(MAX_BYTES));
+        }
     }
 
     /// Returns whether there was anything to hide.

@@ -28,6 +28,8 @@ pub struct Movement {
     pub(crate) targets: Targets,
     /// Accounts that are no longer suspended. What they were skipped for is now made up.
     pub(crate) resumed: Vec<AccountId>,
+    /// False if all of them have instances already, which are updated in place.
+    pub(crate) has_newcomers: bool,
     /// The operations of other sets, for the same change, that this one depends on.
     pub after: Vec<OperationKey>,
 }
@@ -48,8 +50,10 @@ impl Cover<'_> {
     }
 }
 
-/// The regions that an account leaves and those that it joins, when other rules come to cover it.
-fn transition(rules: &Rules, was: &[usize], is: &[usize]) -> (Vec<Region>, Vec<Region>) {
+/// The regions that an account leaves and those that it joins, when other rules come to cover it, and
+/// whether it needs a new instance in any.
+fn transition(rules: &Rules, was: &[usize], is: &[usize]) -> (Vec<Region>, Vec<Region>, bool) {
+    let mut is_newcomer = false;
     let cover = |indexes: &[usize], region| Cover {
         rules: indexes.iter().map(|index| &rules.rules[*index]).filter(|rule| rule.regions.contains(region)).collect(),
     };
@@ -64,9 +68,10 @@ fn transition(rules: &Rules, was: &[usize], is: &[usize]) -> (Vec<Region>, Vec<R
         }
         if !is.rules.is_empty() && (!stays || was.values() != is.values()) {
             joined.push(region.clone());
+            is_newcomer |= was.rules.is_empty() || left.contains(region);
         }
     }
-    (left, joined)
+    (left, joined, is_newcomer)
 }
 
 impl StackSet {
@@ -92,7 +97,8 @@ impl StackSet {
                 .push(account.clone());
         }
         for ((was, is, is_closed), accounts) in groups.into_iter().filter(|((was, is, _), _)| was != is) {
-            let (left, joined) = transition(&self.rules, &was, &is);
+            let (left, joined, is_newcomer) = transition(&self.rules, &was, &is);
+            joining.has_newcomers |= is_newcomer;
             for (movement, regions) in
                 [(if is_closed { &mut closed } else { &mut leaving }, left), (&mut joining, joined)]
             {

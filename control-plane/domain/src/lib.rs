@@ -44,7 +44,7 @@ pub use import::{AWAITED_TEMPLATE, ObservedStack};
 pub use instance::{DetailedStatus, Instance, InstanceChange, InstanceFilter, InstanceState, InstanceStatus};
 pub use operation::{Action, Change, OperationStatus, Request};
 pub use organization::{AccountStatus, Member, Organization, OrganizationChange, Snapshot, Turnover, Unit};
-pub use outcome::{Failure, Outcome, Outputs, ResultStatus, Verdict};
+pub use outcome::{Failure, GateResult, GateStatus, Inventory, Outcome, Outputs, ResultStatus, StackResource, Verdict};
 pub use plan::{MAX_ATTEMPTS, Plan, Work};
 pub use preferences::{Amount, ConcurrencyMode, Limits, Preferences, RegionConcurrency};
 pub use refusal::Refusal;

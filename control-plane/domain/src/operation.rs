@@ -140,9 +140,11 @@ impl Request {
     /// `is_first` says that the set has no instances yet.
     pub fn action(&self, is_first: bool) -> Action {
         match self.change {
-            Change::CreateInstances { .. } | Change::Join(_) => Action::Create,
+            Change::CreateInstances { .. } | Change::Join(Movement { has_newcomers: true, .. }) => Action::Create,
             Change::Apply { .. } if is_first => Action::Create,
-            Change::UpdateSet { .. } | Change::Apply { .. } | Change::UpdateInstances { .. } => Action::Update,
+            Change::UpdateSet { .. } | Change::Apply { .. } | Change::UpdateInstances { .. } | Change::Join(_) => {
+                Action::Update
+            }
             Change::DeleteInstances { .. } | Change::Prune { .. } | Change::Leave { .. } => Action::Delete,
             Change::DetectDrift => Action::DetectDrift,
             Change::Import { .. } => Action::Import,

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use crate::drift::ResourceDrift;
 use crate::import::ObservedStack;
 
@@ -16,10 +18,43 @@ pub struct Outcome {
     /// Absent if no stack was made or seen.
     pub stack_id: Option<String>,
     pub outputs: Outputs,
+    pub inventory: Inventory,
+    pub gate: Option<GateResult>,
     /// From a check for drift.
     pub drifts: Vec<ResourceDrift>,
     /// From an import.
     pub observed: Option<Box<ObservedStack>>,
+}
+
+/// What a stack held when a task left it, whether or not it succeeded.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inventory {
+    pub resources: Vec<StackResource>,
+    /// What the parameters that name a key in Parameter Store came to.
+    pub resolved_values: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StackResource {
+    pub logical_id: String,
+    pub physical_id: String,
+    pub type_name: String,
+    pub status: String,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GateResult {
+    pub status: GateStatus,
+    pub reason: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GateStatus {
+    Succeeded,
+    Failed,
+    Skipped,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -71,6 +106,8 @@ impl Outcome {
             reason: storable(reason),
             stack_id: None,
             outputs: Outputs::new(),
+            inventory: Inventory::default(),
+            gate: None,
             drifts: Vec::new(),
             observed: None,
         }

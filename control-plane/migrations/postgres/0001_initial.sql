@@ -60,6 +60,7 @@ CREATE TABLE instance (
     drift_status TEXT,
     drift_checked_at BIGINT,
     outputs TEXT,
+    inventory TEXT,
     resource_drifts TEXT,
     UNIQUE (set_id, region, account)
 );
@@ -147,10 +148,21 @@ CREATE TABLE result (
     reason TEXT NOT NULL,
     attempts BIGINT NOT NULL,
     worker TEXT NOT NULL,
+    gate TEXT,
     ended_at BIGINT NOT NULL,
     PRIMARY KEY (operation, position)
 );
 CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+
+CREATE TABLE stack_event (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    operation BIGINT NOT NULL,
+    region TEXT NOT NULL,
+    account TEXT NOT NULL,
+    resource TEXT NOT NULL,
+    heard_at BIGINT NOT NULL
+);
+CREATE INDEX stack_event_by_operation ON stack_event (operation, id);
 
 CREATE TABLE worker_session (
     id BIGINT PRIMARY KEY,
@@ -159,7 +171,7 @@ CREATE TABLE worker_session (
     drivers TEXT NOT NULL,
     slots BIGINT NOT NULL,
     heartbeats BIGINT NOT NULL,
-    allowed_silence_ms BIGINT NOT NULL
+    term_ms BIGINT NOT NULL
 );
 
 CREATE TABLE lease (

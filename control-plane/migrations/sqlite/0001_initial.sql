@@ -63,6 +63,7 @@ CREATE TABLE instance (
     drift_status TEXT,
     drift_checked_at INTEGER,
     outputs TEXT, -- JSON
+    inventory TEXT, -- JSON
     resource_drifts TEXT, -- JSON
     UNIQUE (set_id, region, account)
 ) STRICT;
@@ -163,10 +164,21 @@ CREATE TABLE result (
     reason TEXT NOT NULL,
     attempts INTEGER NOT NULL,
     worker TEXT NOT NULL,
+    gate TEXT, -- JSON
     ended_at INTEGER NOT NULL,
     PRIMARY KEY (operation, position)
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+
+CREATE TABLE stack_event (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    operation INTEGER NOT NULL,
+    region TEXT NOT NULL,
+    account TEXT NOT NULL,
+    resource TEXT NOT NULL, -- JSON
+    heard_at INTEGER NOT NULL
+) STRICT;
+CREATE INDEX stack_event_by_operation ON stack_event (operation, id);
 
 -- One row for each worker stream, kept after the stream breaks until its leases are settled.
 CREATE TABLE worker_session (
@@ -177,7 +189,7 @@ CREATE TABLE worker_session (
     slots INTEGER NOT NULL,
     -- A count and not a time, so that replicas need not agree on the time.
     heartbeats INTEGER NOT NULL,
-    allowed_silence_ms INTEGER NOT NULL
+    term_ms INTEGER NOT NULL
 ) STRICT;
 
 -- One row for each task in flight. With no session it is lost, and keeps its place in the window.

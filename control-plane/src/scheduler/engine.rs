@@ -15,7 +15,7 @@ use super::{CHUNK, adoption, launch, listing};
 use crate::catalog::Catalog;
 use crate::store::leases::{self, LeaseId};
 use crate::store::sessions::{self, SessionId};
-use crate::store::{Result, Store, Transaction, operations, queue, rollouts, sets};
+use crate::store::{Result, Store, Transaction, events, operations, queue, rollouts, sets};
 
 /// How many operations a step starts, and for how many it does a chunk of work of its own.
 const CHORES_PER_STEP: usize = 8;
@@ -93,8 +93,12 @@ impl Engine {
 impl Step<'_> {
     async fn take_in(&mut self, inputs: Vec<Input>, term: Duration) -> Result<()> {
         let (mut heartbeats, mut reports, mut elapsed) = (Vec::new(), HashMap::new(), None);
+        let mut heard = Vec::new();
         for input in inputs {
-            let is_routine = matches!(input, Input::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Reports(_)));
+            let is_routine = matches!(
+                input,
+                Input::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Reports(_) | FromWorker::Events(_))
+            );
             self.memory.should_look_around |= !is_routine;
             match input {
                 Input::Wake => {}
@@ -115,12 +119,18 @@ impl Step<'_> {
                                 }
                             }
                         }
+                        FromWorker::Events(told) => {
+                            heard.extend(told.into_iter().filter(|(lease, _)| worker.held.contains(lease)))
+                        }
                         FromWorker::Drain => worker.is_draining = true,
                         FromWorker::Disconnected | FromWorker::Hello(_) => self.disconnect(session).await?,
                     }
                 }
             }
         }
+        // They are only for people to watch, and must not make a step long.
+        heard.truncate(CHUNK);
+        events::insert(&mut self.tx, &heard, self.ledger.now).await?;
         self.record(reports).await?;
         self.answer(heartbeats).await?;
         if let Some(elapsed) = elapsed {
@@ -132,9 +142,9 @@ impl Step<'_> {
 
     /// Settles the difference between what the worker holds and what the store says that it holds.
     async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
-        let Hello { profile, mut held, call_timeout, is_draining } = hello;
+        let Hello { profile, mut held, is_draining } = hello;
         let earlier = sessions::remove_worker(&mut self.tx, &profile.worker).await?;
-        sessions::insert(&mut self.tx, session, &profile, term + call_timeout).await?;
+        sessions::insert(&mut self.tx, session, &profile, term).await?;
         let kept = leases::resume(&mut self.tx, &profile.worker, session, &held).await?;
         if let Some(earlier) = earlier {
             leases::take_back(&mut self.tx, earlier).await?;
@@ -198,7 +208,13 @@ impl Step<'_> {
     }
 
     async fn reap(&mut self, elapsed: Duration) -> Result<()> {
-        let lost = self.memory.liveness.observe(sessions::pulses(&mut self.tx).await?, elapsed);
+        let mut silent = self.memory.liveness.observe(sessions::pulses(&mut self.tx).await?, elapsed);
+        if !silent.is_empty() {
+            // A call that began just within the term may still take effect.
+            let calls = sessions::longest_calls(&mut self.tx, silent.iter().map(|(session, _)| *session)).await?;
+            silent.retain(|(session, overdue)| calls.get(session).is_none_or(|call| overdue >= call));
+        }
+        let lost: Vec<_> = silent.into_iter().map(|(session, _)| session).collect();
         if !lost.is_empty() {
             let workers = sessions::remove(&mut self.tx, &lost).await?;
             let tasks = leases::mark_lost(&mut self.tx, &lost).await?.len();

@@ -51,13 +51,14 @@ impl Fleet {
 impl Slots<'_> {
     /// Those for which there is a slot.
     pub fn drivers(&self) -> Vec<Driver> {
-        let all = self.open.iter().flat_map(|(_, _, session)| &self.fleet.workers[session].profile.drivers);
+        let all = self.open.iter().flat_map(|(_, _, session)| self.fleet.workers[session].profile.drivers.keys());
         all.copied().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     pub fn take(&mut self, driver: Driver) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
-        let mut serving = self.open.iter().filter(|(_, _, session)| workers[session].profile.drivers.contains(&driver));
+        let mut serving =
+            self.open.iter().filter(|(_, _, session)| workers[session].profile.drivers.contains_key(&driver));
         let chosen @ (load, _, session) = *serving.next().filter(|_| self.left > 0)?;
         let worker = workers.get_mut(&session)?;
         self.left -= 1;

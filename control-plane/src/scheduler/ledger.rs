@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Instance, InstanceChange, InstanceKey, OperationKey, Outcome, Revision, Rollout, Time, Values, Verdict,
+    Instance, InstanceChange, InstanceKey, Inventory, OperationKey, Outcome, Revision, Rollout, Time, Values, Verdict,
 };
 
 use super::context::Context;
@@ -87,6 +87,7 @@ impl Ledger {
             sequence: self.rollout(context.key)?.record(position, &outcome.verdict),
             attempts,
             worker: worker.to_owned(),
+            gate: outcome.gate.clone(),
             ended_at: Some(self.now),
         };
         self.results.push((context.key, result));
@@ -107,7 +108,7 @@ impl Ledger {
         operation: OperationKey,
         key: InstanceKey,
         change: InstanceChange,
-        Outcome { reason, stack_id, outputs, drifts: resources, .. }: Outcome,
+        Outcome { reason, stack_id, outputs, inventory, drifts: resources, .. }: Outcome,
     ) {
         match change {
             InstanceChange::Remove => self.removed.push(key),
@@ -125,6 +126,7 @@ impl Ledger {
                     stack_id,
                     deployed_revision,
                     outputs,
+                    inventory: Some(inventory).filter(|inventory| *inventory != Inventory::default()),
                 });
             }
         }

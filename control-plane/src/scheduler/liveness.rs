@@ -14,18 +14,18 @@ pub(super) struct Liveness {
 }
 
 impl Liveness {
-    /// Returns the sessions that have been silent for too long.
-    pub fn observe(&mut self, pulses: Vec<Pulse>, elapsed: Duration) -> Vec<SessionId> {
+    /// Returns the sessions that have been silent for longer than their term, and by how much.
+    pub fn observe(&mut self, pulses: Vec<Pulse>, elapsed: Duration) -> Vec<(SessionId, Duration)> {
         let before = std::mem::take(&mut self.silences);
-        let mut lost = Vec::new();
-        for Pulse { session, heartbeats, allowed_silence } in pulses {
+        let mut silent = Vec::new();
+        for Pulse { session, heartbeats, term } in pulses {
             let silence = match before.get(&session) {
                 Some((seen, silence)) if *seen == heartbeats => *silence + elapsed,
                 _ => Duration::ZERO,
             };
             self.silences.insert(session, (heartbeats, silence));
-            lost.extend((silence >= allowed_silence).then_some(session));
+            silent.extend(silence.checked_sub(term).map(|overdue| (session, overdue)));
         }
-        lost
+        silent
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{Outcome, Values};
+use stackfleet_domain::{Outcome, StackResource, Values};
 
 use super::context::{Context, Release};
 use crate::store::leases::LeaseId;
@@ -22,6 +22,7 @@ pub(crate) enum FromWorker {
     Hello(Hello),
     Heartbeat(u64),
     Reports(Vec<(LeaseId, Outcome)>),
+    Events(Vec<(LeaseId, StackResource)>),
     Drain,
     Disconnected,
 }
@@ -29,7 +30,6 @@ pub(crate) enum FromWorker {
 pub(crate) struct Hello {
     pub profile: Profile,
     pub held: Vec<LeaseId>,
-    pub call_timeout: Duration,
     pub is_draining: bool,
 }
 

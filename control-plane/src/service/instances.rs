@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackfleet_domain::{
-    AccountId, Instance, InstanceFilter, OperationId, Outputs, Refusal, Region, ResourceDrift, ValueSource,
+    AccountId, Instance, InstanceFilter, Inventory, OperationId, Outputs, Refusal, Region, ResourceDrift, ValueSource,
     effective_values,
 };
 
@@ -19,6 +19,7 @@ pub(crate) struct InstanceView {
     /// This and the rest are empty in lists.
     pub parameters: Parameters,
     pub outputs: Outputs,
+    pub inventory: Inventory,
     pub drifts: Vec<ResourceDrift>,
 }
 
@@ -48,7 +49,7 @@ impl Service {
             (ValueSource::Override, &view.instance.overrides),
         ];
         view.parameters = effective_values(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
-        (view.outputs, view.drifts) = instances::details(&mut tx, view.instance.key).await?;
+        (view.outputs, view.inventory, view.drifts) = instances::details(&mut tx, view.instance.key).await?;
         Ok(view)
     }
 
@@ -140,6 +141,7 @@ async fn views(tx: &mut Transaction, instances: Vec<Instance>) -> store::Result<
         last_operation: instance.state.last_operation.and_then(|key| ids.get(&key).cloned()),
         parameters: Vec::new(),
         outputs: Outputs::new(),
+        inventory: Inventory::default(),
         drifts: Vec::new(),
         instance,
     };

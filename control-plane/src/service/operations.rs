@@ -186,6 +186,7 @@ impl Service {
                         sequence: 0,
                         attempts: 0,
                         worker,
+                        gate: None,
                         ended_at: None,
                     }
                 })

@@ -10,6 +10,7 @@ use tokio::sync::watch;
 use super::operations::{find, view};
 use super::{OperationView, Service, SetRef};
 use crate::error::{Error, Result};
+use crate::store::events::{self, StackEvent};
 use crate::store::operations;
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
@@ -20,11 +21,17 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const RESULTS_PER_MESSAGE: usize = 500;
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct WatchCursor(OperationKey, u32);
+pub(crate) struct WatchCursor {
+    operation: OperationKey,
+    /// This and the next are of the last that was sent.
+    result: u32,
+    event: i64,
+}
 
 pub(crate) struct Progress {
     pub operation: OperationView,
     pub results: Vec<TargetResult>,
+    pub events: Vec<StackEvent>,
     pub cursor: WatchCursor,
 }
 
@@ -33,6 +40,7 @@ struct Watch {
     set: StoredSet,
     cursor: WatchCursor,
     only: Option<ResultStatus>,
+    wants_events: bool,
     endings: watch::Receiver<()>,
     /// Absent while there is known to be more to send.
     sent: Option<OperationView>,
@@ -45,13 +53,22 @@ impl Service {
         id: Option<&OperationId>,
         cursor: Option<WatchCursor>,
         only: Option<ResultStatus>,
+        wants_events: bool,
     ) -> Result<impl Stream<Item = Result<Progress>> + use<>> {
         let (set, operation) = find(&mut self.store.read().await?, set, id).await?;
-        let cursor = cursor.unwrap_or(WatchCursor(operation.key, 0));
-        if cursor.0 != operation.key {
+        let cursor = cursor.unwrap_or(WatchCursor { operation: operation.key, result: 0, event: 0 });
+        if cursor.operation != operation.key {
             Err(Refusal::invalid("resume_token", "it belongs to another operation"))?;
         }
-        let watch = Watch { service: self.clone(), set, cursor, only, endings: self.scheduler.endings(), sent: None };
+        let watch = Watch {
+            service: self.clone(),
+            set,
+            cursor,
+            only,
+            wants_events,
+            endings: self.scheduler.endings(),
+            sent: None,
+        };
         Ok(futures::stream::try_unfold(watch, |mut watch| async {
             Ok(watch.next().await?.map(|progress| (progress, watch)))
         }))
@@ -78,18 +95,21 @@ impl Watch {
     }
 
     async fn look(&mut self) -> Result<Option<Progress>> {
-        let WatchCursor(key, sequence) = self.cursor;
+        let WatchCursor { operation: key, result: sequence, event } = self.cursor;
         let mut tx = self.service.store.read().await?;
         let operation = operations::get(&mut tx, key).await?;
         let operation = view(&mut tx, &self.set, operation).await?;
-        if self.sent.as_ref() == Some(&operation) {
+        let events =
+            if self.wants_events { events::after(&mut tx, key, event, RESULTS_PER_MESSAGE).await? } else { Vec::new() };
+        if self.sent.as_ref() == Some(&operation) && events.is_empty() {
             return Ok(None);
         }
         let results = results::recorded_after(&mut tx, key, sequence, self.only, RESULTS_PER_MESSAGE).await?;
         let cut_off_at = results.last().filter(|_| results.len() == RESULTS_PER_MESSAGE).map(|last| last.sequence);
         let recorded = operation.operation.rollout.as_ref().map_or(0, |rollout| rollout.finished());
-        self.cursor.1 = cut_off_at.unwrap_or(recorded);
-        self.sent = cut_off_at.is_none().then(|| operation.clone());
-        Ok(Some(Progress { operation, results, cursor: self.cursor }))
+        self.cursor.result = cut_off_at.unwrap_or(recorded);
+        self.cursor.event = events.last().map_or(event, |last| last.id);
+        self.sent = (cut_off_at.is_none() && events.len() < RESULTS_PER_MESSAGE).then(|| operation.clone());
+        Ok(Some(Progress { operation, results, events, cursor: self.cursor }))
     }
 }

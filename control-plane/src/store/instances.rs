@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use stackfleet_domain::{
     AccountId, DetailedStatus, DriftStatus, Driver, Instance, InstanceFilter, InstanceKey, InstanceState,
-    InstanceStatus, OperationKey, Outputs, Placement, Region, ResourceDrift, Revision, SetKey, SetName, Time, Values,
+    InstanceStatus, Inventory, OperationKey, Outputs, Placement, Region, ResourceDrift, Revision, SetKey, SetName,
+    Time, Values,
 };
 
-use super::column::{Row, ToCell};
+use super::column::{Json, Row, ToCell};
 use super::sql::{Sql, sql};
 use super::{Result, Transaction, sets};
 
@@ -27,6 +28,7 @@ pub struct InstanceUpdate {
     pub stack_id: Option<String>,
     pub deployed_revision: Option<Revision>,
     pub outputs: Outputs,
+    pub inventory: Option<Inventory>,
 }
 
 /// An operation's visit that leaves the statuses as they are. With a status, it was a check for drift.
@@ -112,10 +114,10 @@ pub async fn page(
 }
 
 /// The large parts, which lists leave out.
-pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs, Vec<ResourceDrift>)> {
-    sql("SELECT outputs, resource_drifts FROM instance WHERE id = ?")
+pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs, Inventory, Vec<ResourceDrift>)> {
+    sql("SELECT outputs, inventory, resource_drifts FROM instance WHERE id = ?")
         .bind(key)
-        .one(tx, |row| Ok((row.take()?, row.take()?)))
+        .one(tx, |row| Ok((row.take()?, row.take_json::<Option<_>>()?.unwrap_or_default(), row.take()?)))
         .await
 }
 
@@ -207,7 +209,8 @@ pub async fn set_overrides(tx: &mut Transaction, overrides: &[(InstanceKey, Valu
 
 pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<()> {
     let row = |update: &InstanceUpdate| {
-        let InstanceUpdate { key, operation, status, detail, reason, stack_id, deployed_revision, outputs } = update;
+        let InstanceUpdate { key, operation, status, detail, reason, stack_id, deployed_revision, outputs, inventory } =
+            update;
         [
             key.cell(),
             operation.cell(),
@@ -217,6 +220,7 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
             stack_id.cell(),
             deployed_revision.cell(),
             outputs.cell(),
+            inventory.as_ref().map(Json).cell(),
         ]
     };
     sql("UPDATE instance SET
@@ -226,10 +230,11 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
              deployed_revision = COALESCE(batch.revision, instance.deployed_revision),
              deployed_rule_values = CASE WHEN batch.revision IS NULL THEN deployed_rule_values ELSE rule_values END,
              deployed_overrides = CASE WHEN batch.revision IS NULL THEN deployed_overrides ELSE overrides END,
+             inventory = COALESCE(batch.inventory, instance.inventory),
              outputs = CASE WHEN batch.revision IS NULL THEN instance.outputs ELSE batch.outputs END
          FROM ?")
     .batch(
-        ["id", "operation", "status", "detail", "reason", "stack_id", "revision", "outputs"],
+        ["id", "operation", "status", "detail", "reason", "stack_id", "revision", "outputs", "inventory"],
         updates.iter().map(row),
     )
     .join_by_id("instance")

@@ -6,6 +6,7 @@
 
 mod column;
 mod database;
+pub(crate) mod events;
 pub(crate) mod instances;
 pub(crate) mod leases;
 pub(crate) mod operations;

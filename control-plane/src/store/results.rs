@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use stackfleet_domain::{AccountId, OperationKey, Position, Region, ResultStatus, Time};
+use stackfleet_domain::{AccountId, GateResult, OperationKey, Position, Region, ResultStatus, Time};
 
-use super::column::{Row, ToCell};
+use super::column::{Json, Row, ToCell};
 use super::sql::{Sql, sql};
 use super::{Result, Transaction};
 
@@ -19,10 +19,11 @@ pub struct TargetResult {
     pub sequence: u32,
     pub attempts: u32,
     pub worker: String,
+    pub gate: Option<GateResult>,
     pub ended_at: Option<Time>,
 }
 
-const COLUMNS: &str = "position, account, region, status, reason, sequence, attempts, worker, ended_at";
+const COLUMNS: &str = "position, account, region, status, reason, sequence, attempts, worker, gate, ended_at";
 
 fn select(operation: OperationKey, status: Option<ResultStatus>) -> Sql {
     sql("SELECT")
@@ -42,13 +43,15 @@ fn read(row: &mut Row) -> Result<TargetResult> {
         sequence: row.take()?,
         attempts: row.take()?,
         worker: row.take()?,
+        gate: row.take_json()?,
         ended_at: row.take()?,
     })
 }
 
 pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult)]) -> Result<()> {
     let row = |(operation, result): &(OperationKey, TargetResult)| {
-        let TargetResult { position, account, region, status, reason, sequence, attempts, worker, ended_at } = result;
+        let TargetResult { position, account, region, status, reason, sequence, attempts, worker, gate, ended_at } =
+            result;
         [
             operation.cell(),
             position.cell(),
@@ -59,6 +62,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
             sequence.cell(),
             attempts.cell(),
             worker.cell(),
+            gate.as_ref().map(Json).cell(),
             ended_at.cell(),
         ]
     };
@@ -74,6 +78,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
                 "sequence",
                 "attempts",
                 "worker",
+                "gate",
                 "ended_at",
             ],
             results.iter().map(row),

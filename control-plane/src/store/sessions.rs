@@ -1,6 +1,6 @@
 //! Workers' streams, and their signs of life.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use stackfleet_domain::Driver;
@@ -18,25 +18,26 @@ pub struct SessionId(pub i64);
 pub struct Profile {
     pub worker: String,
     pub name: String,
-    pub drivers: BTreeSet<Driver>,
+    /// Each with the longest that one of its changing calls can take.
+    pub drivers: BTreeMap<Driver, Duration>,
     pub slots: usize,
 }
 
 pub struct Pulse {
     pub session: SessionId,
     pub heartbeats: i64,
-    pub allowed_silence: Duration,
+    pub term: Duration,
 }
 
-pub async fn insert(tx: &mut Transaction, id: SessionId, profile: &Profile, allowed_silence: Duration) -> Result<()> {
-    sql("INSERT INTO worker_session (id, worker, name, drivers, slots, heartbeats, allowed_silence_ms)
+pub async fn insert(tx: &mut Transaction, id: SessionId, profile: &Profile, term: Duration) -> Result<()> {
+    sql("INSERT INTO worker_session (id, worker, name, drivers, slots, heartbeats, term_ms)
          VALUES (?, ?, ?, ?, ?, 0, ?)")
     .bind(id)
     .bind(&profile.worker)
     .bind(&profile.name)
     .bind(Json(&profile.drivers))
     .bind(profile.slots)
-    .bind(u32::try_from(allowed_silence.as_millis()).unwrap_or(u32::MAX))
+    .bind(u32::try_from(term.as_millis()).unwrap_or(u32::MAX))
     .execute(tx)
     .await
 }
@@ -64,14 +65,33 @@ pub async fn pulses(tx: &mut Transaction) -> Result<Vec<Pulse>> {
         Ok(Pulse {
             session: row.take()?,
             heartbeats: row.take()?,
-            allowed_silence: Duration::from_millis(row.take::<u32>()?.into()),
+            term: Duration::from_millis(row.take::<u32>()?.into()),
         })
     };
-    sql("SELECT id, heartbeats, allowed_silence_ms FROM worker_session").rows(tx, read).await
+    sql("SELECT id, heartbeats, term_ms FROM worker_session").rows(tx, read).await
+}
+
+/// For each of these sessions that holds leases, the longest call that one of its tasks may be in.
+pub async fn longest_calls(
+    tx: &mut Transaction,
+    ids: impl IntoIterator<Item = SessionId>,
+) -> Result<BTreeMap<SessionId, Duration>> {
+    let select = sql("SELECT DISTINCT session, rollout.driver, drivers
+                      FROM lease JOIN rollout ON rollout.id = operation JOIN worker_session ON worker_session.id = session
+                      WHERE session IN ?");
+    let read = |row: &mut Row| Ok((row.take()?, row.take::<Driver>()?, row.take_json::<BTreeMap<Driver, Duration>>()?));
+    let mut longest = BTreeMap::<_, Duration>::new();
+    for (session, driver, timeouts) in select.list(ids).rows(tx, read).await? {
+        let so_far = longest.entry(session).or_default();
+        *so_far = timeouts.get(&driver).copied().unwrap_or_default().max(*so_far);
+    }
+    Ok(longest)
 }
 
 /// The drivers that some worker serves, on any replica.
 pub async fn served_drivers(tx: &mut Transaction) -> Result<BTreeSet<Driver>> {
-    let lists = sql("SELECT DISTINCT drivers FROM worker_session").rows(tx, Row::take_json::<Vec<Driver>>).await?;
-    Ok(lists.into_iter().flatten().collect())
+    let lists = sql("SELECT DISTINCT drivers FROM worker_session")
+        .rows(tx, Row::take_json::<BTreeMap<Driver, Duration>>)
+        .await?;
+    Ok(lists.into_iter().flat_map(BTreeMap::into_keys).collect())
 }

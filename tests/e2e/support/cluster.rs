@@ -17,7 +17,7 @@ pub enum Database {
 
 pub struct Cluster {
     pub server: Process,
-    desk: Desk,
+    pub desk: Desk,
     pub database_url: String,
     pub url: String,
     pub http_url: String,
@@ -79,6 +79,17 @@ impl Cluster {
         (cluster, worker)
     }
 
+    /// Whose commands and workers take `url` for AWS.
+    pub async fn with_cloud(url: &str) -> Self {
+        let mut desk = Desk::new();
+        desk.environment.extend([
+            ("AWS_ENDPOINT_URL", url.to_owned()),
+            ("STACKFLEET_LEASE_SECONDS", "4".to_owned()),
+            ("STACKFLEET_ALLOW_URL", "s3://shared".to_owned()),
+        ]);
+        Self::start_at(desk, Database::Sqlite).await
+    }
+
     /// Kills the server, and starts another at the same address.
     pub async fn crash_and_restart(mut self) -> Self {
         self.server.signal(rustix::process::Signal::KILL);
@@ -90,7 +101,7 @@ impl Cluster {
 
     /// Returns once it is connected.
     pub async fn worker(&self, name: &str) -> Process {
-        let mut worker = self.desk.start(&format!("worker --driver local,noop --name {name}"));
+        let mut worker = self.desk.start(&format!("worker --driver cloudformation,local,noop --name {name}"));
         worker.says("connected name").await;
         worker
     }

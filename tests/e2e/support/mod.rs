@@ -2,10 +2,13 @@
 
 mod cluster;
 mod desk;
+mod moto;
 mod process;
+pub mod scripted;
 
 pub use self::cluster::{Cluster, Database};
 pub use self::desk::Desk;
+pub use self::moto::Moto;
 pub use self::process::Process;
 
 /// One resource, whose behaviour the parameters choose.

@@ -68,6 +68,10 @@ impl Process {
         assert!(has_said, "{} never said {text:?}:\n{}", self.description, *self.stderr.borrow());
     }
 
+    pub fn stderr(&self) -> String {
+        self.stderr.borrow().clone()
+    }
+
     /// Waits until its standard output is one whole JSON value.
     pub async fn announces(&mut self) -> Json {
         let _ =

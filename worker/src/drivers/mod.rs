@@ -3,6 +3,7 @@
 //! An earlier attempt may have done any part of a task, so a driver looks before it acts. And it
 //! awaits [`crate::lease::Lease::confirm`] before each change.
 
+mod cloudformation;
 mod local;
 mod noop;
 
@@ -35,6 +36,8 @@ pub(crate) trait Driver: Send + Sync {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum DriverConfig {
+    /// Deploys to AWS accounts. Large templates go through `template_bucket`, or else a bucket in each target.
+    CloudFormation { template_bucket: Option<String> },
     /// Keeps each resource as a file under `root`.
     Local { root: PathBuf },
     /// Succeeds at once.
@@ -44,6 +47,9 @@ pub enum DriverConfig {
 impl DriverConfig {
     pub(crate) fn build(&self) -> (&'static str, Box<dyn Driver>) {
         match self {
+            Self::CloudFormation { template_bucket } => {
+                ("cloudformation", Box::new(cloudformation::CloudFormation::new(template_bucket.clone())))
+            }
             Self::Local { root } => ("local", Box::new(local::Local::new(root.clone()))),
             Self::Noop => ("noop", Box::new(noop::Noop)),
         }

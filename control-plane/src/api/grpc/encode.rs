@@ -3,12 +3,13 @@
 use prost_types::Timestamp;
 use stackfleet_domain::{
     Action, Amount, Counts, Difference, DriftStatus, DriftSummary, Lane, PermissionModel, Preferences, ResourceDrift,
-    Rollout, Time,
+    Rollout, StackResource, Time,
 };
 use stackfleet_proto::v1;
 
 use super::enums::Wire;
 use crate::service::{InstanceView, OperationView, Parameters, SetView};
+use crate::store::events::StackEvent;
 use crate::store::operations::Blocker;
 use crate::store::results::TargetResult;
 
@@ -56,8 +57,12 @@ pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -
 }
 
 pub(super) fn instance(
-    InstanceView { instance, last_operation, parameters: values, outputs, drifts }: InstanceView,
+    InstanceView { instance, last_operation, parameters: values, outputs, mut inventory, drifts }: InstanceView,
 ) -> v1::StackInstance {
+    let resolved = |one: v1::Parameter| v1::Parameter {
+        resolved_value: inventory.resolved_values.remove(&one.name).unwrap_or_default(),
+        ..one
+    };
     v1::StackInstance {
         account: instance.account.to_string(),
         region: instance.region.to_string(),
@@ -68,12 +73,26 @@ pub(super) fn instance(
         stack_id: instance.stack_id.unwrap_or_default(),
         deployed_revision: instance.deployed_revision.map(|revision| revision.0),
         last_operation_id: text(last_operation),
-        parameters: parameters(values),
+        parameters: parameters(values).into_iter().map(resolved).collect(),
+        resources: inventory.resources.into_iter().map(resource).collect(),
         outputs,
         ou: text(instance.placement.unit),
         drift_status: instance.drift.to_wire(),
         drift_check_time: instance.drift_checked_at.map(time),
         resource_drifts: drifts.into_iter().map(resource_drift).collect(),
+    }
+}
+
+fn resource(StackResource { logical_id, physical_id, type_name, status, reason }: StackResource) -> v1::StackResource {
+    v1::StackResource { logical_id, physical_id, r#type: type_name, status, status_reason: reason }
+}
+
+pub(super) fn event(event: StackEvent) -> v1::StackEvent {
+    v1::StackEvent {
+        account: event.account.to_string(),
+        region: event.region.to_string(),
+        resource: Some(resource(event.resource)),
+        time: Some(time(event.heard_at)),
     }
 }
 
@@ -157,6 +176,7 @@ pub(super) fn result(result: TargetResult) -> v1::OperationResult {
         status_reason: result.reason,
         attempts: result.attempts,
         worker: result.worker,
+        gate: result.gate.map(|gate| v1::GateResult { status: gate.status.to_wire(), reason: gate.reason }),
         end_time: result.ended_at.map(time),
     }
 }
@@ -190,6 +210,7 @@ fn parameters(parameters: Parameters) -> Vec<v1::Parameter> {
         value: value.shown().to_owned(),
         secret: value.is_secret(),
         source: source.to_wire(),
+        resolved_value: String::new(),
     });
     encoded.collect()
 }

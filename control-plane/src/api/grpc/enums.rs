@@ -39,6 +39,7 @@ pair! {
     ResourceDriftStatus = ResourceDriftStatus { InSync, Modified, Deleted, NotChecked }
     ConcurrencyMode = ConcurrencyMode { Strict, Soft }
     DetailedStatus = DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount, FailedImport }
+    GateStatus = GateStatus { Succeeded, Failed, Skipped }
     InstanceStatus = InstanceStatus { Current, Outdated, Inoperable }
     OperationStatus = OperationStatus { Queued, Running, Stopping, Stopped, Succeeded, Failed }
     RegionConcurrency = RegionConcurrency { Sequential, Parallel }

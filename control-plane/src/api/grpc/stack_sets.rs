@@ -335,11 +335,20 @@ impl StackSetService for Grpc {
                 decode::optional("operation_id", &request.operation_id)?,
             );
             let cursor = token::decode("resume_token", &request.resume_token)?;
-            let progress =
-                self.0.watch(&set, id.as_ref(), cursor, request.failures_only.then_some(ResultStatus::Failed)).await?;
-            let message = |Progress { operation, results, cursor }| WatchOperationResponse {
+            let progress = self
+                .0
+                .watch(
+                    &set,
+                    id.as_ref(),
+                    cursor,
+                    request.failures_only.then_some(ResultStatus::Failed),
+                    request.include_events,
+                )
+                .await?;
+            let message = |Progress { operation, results, events, cursor }| WatchOperationResponse {
                 operation: Some(encode::operation(operation)),
                 results: results.into_iter().map(encode::result).collect(),
+                events: events.into_iter().map(encode::event).collect(),
                 resume_token: token::encode(Some(cursor)),
             };
             Ok(progress.map_ok(message).map_err(Status::from).boxed())

@@ -1,12 +1,14 @@
 //! `WorkerService`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use prost::Message as _;
 use stackfleet_domain::{
-    Action, Difference, Failure, ObservedStack, Outcome, Refusal, ResourceDrift, ResourceDriftStatus, Values, Verdict,
+    Action, Difference, Failure, GateResult, Inventory, ObservedStack, Outcome, Refusal, ResourceDrift,
+    ResourceDriftStatus, StackResource, Values, Verdict,
 };
 use stackfleet_proto::v1::worker_service_server::WorkerService;
 use stackfleet_proto::v1::{self, TaskKind, TaskStatus, work_request, work_response};
@@ -72,17 +74,22 @@ fn hello(hello: v1::Hello) -> Result<Hello, Refusal> {
     if !(1..=MAX_SLOTS).contains(&hello.slots) {
         return Err(Refusal::invalid("slots", format!("must be 1 to {MAX_SLOTS}")));
     }
+    let mut drivers = BTreeMap::new();
     // A newer worker may serve drivers that this server does not know, and then gets no tasks for them.
-    let drivers: std::collections::BTreeSet<_> = hello.drivers.iter().filter_map(|name| name.parse().ok()).collect();
+    for (driver, timeout) in hello.drivers.into_iter().filter_map(|(name, timeout)| Some((name.parse().ok()?, timeout)))
+    {
+        let timeout = Duration::try_from(timeout).ok().filter(|timeout| *timeout <= MAX_CALL_TIMEOUT);
+        drivers.insert(
+            driver,
+            timeout.ok_or_else(|| Refusal::invalid("drivers", "a call timeout must be an hour or less"))?,
+        );
+    }
     if drivers.is_empty() {
         return Err(Refusal::invalid("drivers", "this server knows none of them"));
     }
-    let call_timeout =
-        Duration::try_from(hello.call_timeout.unwrap_or_default()).ok().filter(|timeout| *timeout <= MAX_CALL_TIMEOUT);
     Ok(Hello {
         profile: Profile { worker: hello.worker_id, name: hello.name, drivers, slots: hello.slots as usize },
         held: hello.held_leases.into_iter().map(LeaseId).collect(),
-        call_timeout: call_timeout.ok_or_else(|| Refusal::invalid("call_timeout", "must be an hour or less"))?,
         is_draining: hello.draining,
     })
 }
@@ -92,6 +99,13 @@ fn from_worker(message: work_request::Message) -> Option<FromWorker> {
         work_request::Message::Hello(_) => return None,
         work_request::Message::Heartbeat(heartbeat) => FromWorker::Heartbeat(heartbeat.sequence),
         work_request::Message::Reports(batch) => FromWorker::Reports(batch.reports.into_iter().map(report).collect()),
+        work_request::Message::Events(batch) => FromWorker::Events(
+            batch
+                .events
+                .into_iter()
+                .filter_map(|event| Some((LeaseId(event.lease), resource(event.resource?))))
+                .collect(),
+        ),
         work_request::Message::Drain(_) => FromWorker::Drain,
     })
 }
@@ -103,10 +117,23 @@ fn report(report: v1::Report) -> (LeaseId, Outcome) {
         TaskStatus::Failed | TaskStatus::Unspecified => Verdict::Failed(Failure::Attempted),
     };
     let mut outcome = Outcome::new(verdict, &report.reason).with_stack(&report.stack_id, report.outputs);
+    outcome.inventory = Inventory {
+        resources: report.resources.into_iter().map(resource).collect(),
+        resolved_values: report.resolved_values,
+    };
+    outcome.gate = report
+        .gate
+        .and_then(|gate| Some(GateResult { status: Wire::from_wire("gate", gate.status).ok()??, reason: gate.reason }));
     outcome.observed = report
         .observed
         .map(|stack| Box::new(ObservedStack { template: stack.template_body, values: stack.parameters }));
     (LeaseId(report.lease), outcome.with_drifts(report.drifts.into_iter().map(resource_drift).collect()))
+}
+
+fn resource(
+    v1::StackResource { logical_id, physical_id, r#type, status, status_reason }: v1::StackResource,
+) -> StackResource {
+    StackResource { logical_id, physical_id, type_name: r#type, status, reason: status_reason }
 }
 
 fn resource_drift(drift: v1::ResourceDrift) -> ResourceDrift {

@@ -128,10 +128,10 @@ impl Rig {
         let profile = Profile {
             worker: worker.to_owned(),
             name: worker.to_owned(),
-            drivers: [self.worker_driver].into(),
+            drivers: [(self.worker_driver, Duration::ZERO)].into(),
             slots: self.slots,
         };
-        let hello = Hello { profile, held: held.to_vec(), call_timeout: Duration::ZERO, is_draining: false };
+        let hello = Hello { profile, held: held.to_vec(), is_draining: false };
         self.send(session, FromWorker::Hello(hello)).await;
         session
     }

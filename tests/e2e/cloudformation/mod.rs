@@ -1,0 +1,7 @@
+//! The CloudFormation driver: against moto for all that it can do, and a scripted cloud for the rest.
+
+mod cloud;
+mod faults;
+mod statuses;
+mod takeover;
+mod with_moto;

@@ -1,0 +1,166 @@
+//! What all of a worker's calls to AWS share: the configuration, the connections and the credentials.
+
+use std::time::{Duration, SystemTime};
+
+use aws_config::retry::RetryConfig;
+use aws_config::timeout::TimeoutConfig;
+use aws_config::{BehaviorVersion, Region, SdkConfig};
+use aws_credential_types::Credentials;
+use aws_credential_types::provider::error::CredentialsError;
+use aws_credential_types::provider::{ProvideCredentials, SharedCredentialsProvider};
+use aws_sdk_sts::config::IdentityCache;
+use aws_smithy_runtime::client::defaults::default_http_client_plugin_v2;
+use aws_smithy_runtime_api::client::runtime_components::RuntimeComponentsBuilder;
+use aws_smithy_runtime_api::client::runtime_plugin::RuntimePlugin;
+use moka::future::Cache;
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::calls::{Fault, Kind};
+
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+/// A stack spends nearly all its time waiting, so a few connections serve very many.
+const CALLS_AT_ONCE: usize = 64;
+/// A chained role's session lasts an hour at most.
+const SESSION: Duration = Duration::from_secs(3_600);
+const RENEWED_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
+const CACHED_SESSIONS: u64 = 5_000;
+
+/// The roles to assume, one after the other, and the region whose STS is asked. With no roles, the worker itself.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Identity {
+    pub roles: Vec<String>,
+    pub region: String,
+}
+
+pub(super) struct Aws {
+    /// Loaded when first needed, so that a worker with no such task never looks for credentials.
+    config: OnceCell<SdkConfig>,
+    sessions: Cache<Identity, Credentials>,
+    pub calls: Semaphore,
+}
+
+async fn load() -> SdkConfig {
+    // Each call has a client of its own, which would otherwise open connections of its own.
+    let plugin = default_http_client_plugin_v2(BehaviorVersion::latest());
+    let connections =
+        plugin.and_then(|plugin| plugin.runtime_components(&RuntimeComponentsBuilder::new("shared")).http_client());
+    let mut loader = aws_config::defaults(BehaviorVersion::latest());
+    if let Some(connections) = connections {
+        loader = loader.http_client(connections);
+    }
+    // A retry within the SDK would be a change that no lease was confirmed for.
+    let config = loader
+        .load()
+        .await
+        .into_builder()
+        .retry_config(RetryConfig::disabled())
+        .identity_cache(IdentityCache::no_cache());
+    config.timeout_config(TimeoutConfig::builder().operation_timeout(CALL_TIMEOUT).build()).build()
+}
+
+impl Aws {
+    pub fn new() -> Self {
+        let sessions = Cache::builder().max_capacity(CACHED_SESSIONS).time_to_live(SESSION).build();
+        Self { config: OnceCell::new(), sessions, calls: Semaphore::new(CALLS_AT_ONCE) }
+    }
+
+    async fn base(&self) -> &SdkConfig {
+        self.config.get_or_init(|| Box::pin(load())).await
+    }
+
+    /// For calls as `identity`, in its region.
+    pub async fn config(&self, identity: &Identity) -> Result<SdkConfig, Fault> {
+        let credentials = SharedCredentialsProvider::new(self.credentials(identity).await?);
+        Ok(self
+            .base()
+            .await
+            .to_builder()
+            .region(Region::new(identity.region.clone()))
+            .credentials_provider(credentials)
+            .build())
+    }
+
+    /// For when AWS says that they have expired, whatever this machine's clock says.
+    pub async fn forget(&self, identity: &Identity) {
+        for length in 0..=identity.roles.len() {
+            self.sessions.invalidate(&Identity { roles: identity.roles[..length].to_vec(), ..identity.clone() }).await;
+        }
+    }
+
+    async fn credentials(&self, identity: &Identity) -> Result<Credentials, Fault> {
+        let is_ending = |credentials: Credentials| {
+            credentials.expiry().is_some_and(|expiry| expiry < SystemTime::now() + RENEWED_BEFORE_EXPIRY)
+        };
+        if self.sessions.get(identity).await.is_some_and(is_ending) {
+            self.sessions.invalidate(identity).await;
+        }
+        self.sessions.try_get_with_by_ref(identity, self.obtain(identity)).await.map_err(|fault| (*fault).clone())
+    }
+
+    /// Boxed, because a role is assumed with the credentials of the one before it.
+    fn obtain<'a>(&'a self, identity: &'a Identity) -> futures::future::BoxFuture<'a, Result<Credentials, Fault>> {
+        Box::pin(async move {
+            let Some((role, earlier)) = identity.roles.split_last() else { return self.own_credentials().await };
+            let config = self.config(&Identity { roles: earlier.to_vec(), ..identity.clone() }).await?;
+            let call = aws_sdk_sts::Client::new(&config).assume_role().role_arn(role).role_session_name("stackfleet");
+            let answer = call.duration_seconds(SESSION.as_secs() as i32).send().await;
+            let session = answer.map_err(|error| explained(Fault::from(error), identity))?.credentials;
+            let session = session.ok_or_else(|| Fault::new(Kind::Outage, "STS gave no credentials"))?;
+            let expiry = SystemTime::try_from(session.expiration).ok();
+            Ok(Credentials::new(
+                session.access_key_id,
+                session.secret_access_key,
+                Some(session.session_token),
+                expiry,
+                "AssumeRole",
+            ))
+        })
+    }
+
+    async fn own_credentials(&self) -> Result<Credentials, Fault> {
+        let absent = || {
+            let advice = "the worker has no AWS credentials: give it an instance or task role, AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
+            Fault::new(Kind::Refused, advice)
+        };
+        self.base().await.credentials_provider().ok_or_else(absent)?.provide_credentials().await.map_err(|error| {
+            match error {
+                CredentialsError::CredentialsNotLoaded(_) => absent(),
+                CredentialsError::ProviderTimedOut(_) => {
+                    Fault::new(Kind::Outage, "timed out while loading the worker's AWS credentials")
+                }
+                _ => Fault::new(
+                    Kind::Denied,
+                    format!("cannot load the worker's AWS credentials: {}", super::calls::root_cause(&error)),
+                ),
+            }
+        })
+    }
+}
+
+/// Says what to fix when the last of `identity`'s roles cannot be assumed.
+fn explained(fault: Fault, identity: &Identity) -> Fault {
+    let name = |arn: &String| arn.rsplit('/').next().unwrap_or_default().to_owned();
+    let Some((role, earlier)) = identity.roles.split_last() else { return fault };
+    let (account, region) = (role.split(':').nth(4).unwrap_or_default(), &identity.region);
+    let message = match fault.code.as_str() {
+        // In AWS's words, because clients retry when they see them.
+        "AccessDenied" => {
+            let trusted = earlier
+                .last()
+                .map_or_else(|| "the worker's own identity".to_owned(), |role| format!("Role '{}'", name(role)));
+            format!(
+                "Account {account} should have '{}' role with trust relationship to {trusted}. STS said: {}",
+                name(role),
+                fault.message
+            )
+        }
+        "RegionDisabledException" => {
+            format!("Account {account} should enable {region}, and STS in it, to assume '{}' there", name(role))
+        }
+        "InvalidClientTokenId" => format!(
+            "AWS does not accept the worker's credentials in {region}: check them, and that their account has enabled the region"
+        ),
+        _ => return fault,
+    };
+    Fault { message, ..fault }
+}

@@ -1,0 +1,107 @@
+//! Looks at a stack, and changes nothing.
+
+use aws_sdk_cloudformation::Client;
+use aws_sdk_cloudformation::types::{
+    DifferenceType, StackDriftDetectionStatus, StackResourceDrift, StackResourceDriftStatus, TemplateStage,
+};
+use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
+
+use super::calls::{Effect, Fault, Target};
+use super::stack::{Pace, Phase, Stack};
+use super::trail::Trail;
+use crate::drift;
+use crate::job::{Failure, Observed};
+
+async fn settled(target: Target<'_>) -> Result<Option<Stack>, Fault> {
+    let stack = match target.describe(&target.job.task.stack_name).await? {
+        Some(stack) if stack.phase() == Phase::Busy => Trail::default().follow(target, &stack.id, false).await?,
+        found => found,
+    };
+    Ok(stack.filter(|stack| stack.phase() != Phase::Gone))
+}
+
+async fn with_template(target: Target<'_>, stack: &Stack) -> Result<Observed, Fault> {
+    let send =
+        |client: Client| client.get_template().stack_name(&stack.id).template_stage(TemplateStage::Original).send();
+    let mut template =
+        target.cloudformation("GetTemplate", Effect::Reads, send).await?.template_body.unwrap_or_default();
+    // CloudFormation gives back a question mark for what is not ASCII.
+    if template == target.job.source.body.replace(|character: char| !character.is_ascii(), "?") {
+        template.clone_from(&target.job.source.body);
+    }
+    Ok(Observed { stack: stack.deployed(), template, values: stack.values.clone() })
+}
+
+pub(super) async fn observe(target: Target<'_>) -> Result<Observed, Failure> {
+    let stack = settled(target).await?.ok_or_else(|| Failure::untouched("there is no such stack"))?;
+    if stack.phase() != Phase::Stable {
+        return Err(Failure::untouched(format!("the stack is {}", stack.status)));
+    }
+    target.take_inventory(&stack).await;
+    Ok(with_template(target, &stack).await?)
+}
+
+pub(super) async fn detect_drift(target: Target<'_>) -> Result<Vec<ResourceDrift>, Failure> {
+    let Some(stack) = settled(target).await? else {
+        let (logical_id, status) = (target.job.task.stack_name.clone(), ResourceDriftStatus::Deleted.into());
+        return Ok(vec![ResourceDrift {
+            logical_id,
+            r#type: drift::STACK_TYPE.to_owned(),
+            status,
+            ..Default::default()
+        }]);
+    };
+    let started = target
+        .cloudformation("DetectStackDrift", Effect::Reads, |client| {
+            client.detect_stack_drift().stack_name(&stack.id).send()
+        })
+        .await?;
+    let (detection, pace) = (started.stack_drift_detection_id.unwrap_or_default(), Pace::new());
+    let ended = loop {
+        let send =
+            |client: Client| client.describe_stack_drift_detection_status().stack_drift_detection_id(&detection).send();
+        let state = target.cloudformation("DescribeStackDriftDetectionStatus", Effect::Reads, send).await?;
+        if state.detection_status != Some(StackDriftDetectionStatus::DetectionInProgress) {
+            break state;
+        }
+        pace.pause().await;
+    };
+    let list = |client: Client| {
+        client.describe_stack_resource_drifts().stack_name(&stack.id).into_paginator().send().try_collect()
+    };
+    let pages = target.cloudformation("DescribeStackResourceDrifts", Effect::Reads, list).await?;
+    let resources =
+        pages.into_iter().flat_map(|page| page.stack_resource_drifts.unwrap_or_default()).map(resource_drift);
+    let drifts: Vec<_> =
+        drift::of_stack(target.job, &with_template(target, &stack).await?).into_iter().chain(resources).collect();
+
+    // A check that failed in part can show that a stack has drifted, but not that it has not.
+    let has_drifted = drifts
+        .iter()
+        .any(|drift| matches!(drift.status(), ResourceDriftStatus::Modified | ResourceDriftStatus::Deleted));
+    if ended.detection_status == Some(StackDriftDetectionStatus::DetectionFailed) && !has_drifted {
+        return Err(Failure::untouched(ended.detection_status_reason.unwrap_or_else(|| "the check failed".to_owned())));
+    }
+    Ok(drifts)
+}
+
+fn resource_drift(drift: StackResourceDrift) -> ResourceDrift {
+    let status = match drift.stack_resource_drift_status {
+        Some(StackResourceDriftStatus::InSync) => ResourceDriftStatus::InSync,
+        Some(StackResourceDriftStatus::Modified) => ResourceDriftStatus::Modified,
+        Some(StackResourceDriftStatus::Deleted) => ResourceDriftStatus::Deleted,
+        _ => ResourceDriftStatus::NotChecked,
+    };
+    let differences = drift.property_differences.unwrap_or_default().into_iter().map(|one| PropertyDifference {
+        path: one.property_path.unwrap_or_default(),
+        expected: one.expected_value.filter(|_| one.difference_type != Some(DifferenceType::Add)),
+        actual: one.actual_value.filter(|_| one.difference_type != Some(DifferenceType::Remove)),
+    });
+    ResourceDrift {
+        logical_id: drift.logical_resource_id.unwrap_or_default(),
+        physical_id: drift.physical_resource_id.unwrap_or_default(),
+        r#type: drift.resource_type.unwrap_or_default(),
+        status: status.into(),
+        differences: differences.collect(),
+    }
+}

@@ -1,0 +1,59 @@
+//! Deploys to AWS accounts, through CloudFormation.
+
+mod aws;
+mod calls;
+mod deployment;
+mod gate;
+mod inspection;
+mod stack;
+mod staging;
+mod trail;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use stackfleet_proto::v1::ResourceDrift;
+
+use self::aws::Aws;
+use self::calls::Target;
+use self::deployment::Deployment;
+use super::Driver;
+use crate::job::{Deployed, Failure, Job, Observed};
+
+pub(super) struct CloudFormation {
+    aws: Aws,
+    template_bucket: Option<String>,
+}
+
+impl CloudFormation {
+    pub fn new(template_bucket: Option<String>) -> Self {
+        Self { aws: Aws::new(), template_bucket }
+    }
+
+    fn target<'a>(&'a self, job: &'a Job) -> Target<'a> {
+        Target { aws: &self.aws, job }
+    }
+}
+
+#[async_trait]
+impl Driver for CloudFormation {
+    fn call_timeout(&self) -> Duration {
+        aws::CALL_TIMEOUT
+    }
+
+    async fn apply(&self, job: &Job) -> Result<Deployed, Failure> {
+        Deployment::new(self.target(job)).apply(self.template_bucket.as_deref()).await
+    }
+
+    async fn delete(&self, job: &Job) -> Result<(), Failure> {
+        Deployment::new(self.target(job)).delete().await
+    }
+
+    async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure> {
+        inspection::detect_drift(self.target(job)).await
+    }
+
+    async fn observe(&self, job: &Job) -> Result<Observed, Failure> {
+        inspection::observe(self.target(job)).await
+    }
+}

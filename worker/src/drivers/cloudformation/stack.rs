@@ -1,0 +1,127 @@
+//! A stack as CloudFormation describes it.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use stackfleet_proto::v1::StackResource;
+
+use super::calls::{Effect, Fault, Target};
+use crate::job::Deployed;
+
+pub(super) struct Stack {
+    pub id: String,
+    pub status: String,
+    pub reason: String,
+    pub is_rollback_disabled: bool,
+    pub values: BTreeMap<String, String>,
+    resolved_values: BTreeMap<String, String>,
+    outputs: BTreeMap<String, String>,
+}
+
+/// What a status allows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Phase {
+    Gone,
+    Busy,
+    Stable,
+    /// It failed with rollback disabled, and an update resumes it.
+    Paused,
+    /// It holds nothing, and can only be deleted.
+    Husk,
+    /// It is live, and its rollback must be continued before it can be updated.
+    RollbackStalled,
+    /// Someone has to look at it.
+    Stuck,
+}
+
+impl Stack {
+    pub fn phase(&self) -> Phase {
+        match self.status.as_str() {
+            "DELETE_COMPLETE" => Phase::Gone,
+            "CREATE_COMPLETE"
+            | "UPDATE_COMPLETE"
+            | "UPDATE_ROLLBACK_COMPLETE"
+            | "IMPORT_COMPLETE"
+            | "IMPORT_ROLLBACK_COMPLETE" => Phase::Stable,
+            "CREATE_FAILED" | "UPDATE_FAILED" => Phase::Paused,
+            "REVIEW_IN_PROGRESS" | "ROLLBACK_COMPLETE" => Phase::Husk,
+            "UPDATE_ROLLBACK_FAILED" => Phase::RollbackStalled,
+            status if status.ends_with("_IN_PROGRESS") => Phase::Busy,
+            _ => Phase::Stuck,
+        }
+    }
+
+    pub fn deployed(&self) -> Deployed {
+        Deployed { stack_id: self.id.clone(), outputs: self.outputs.clone() }
+    }
+}
+
+/// The pauses between looks: a quarter of the time waited so far. So a stack's end is noticed
+/// promptly for its length, and an hour takes under 200 looks.
+pub(super) struct Pace(tokio::time::Instant);
+
+impl Pace {
+    pub fn new() -> Self {
+        Self(tokio::time::Instant::now())
+    }
+
+    pub async fn pause(&self) {
+        tokio::time::sleep((self.0.elapsed() / 4).clamp(Duration::from_millis(250), Duration::from_secs(20))).await;
+    }
+}
+
+impl Target<'_> {
+    /// A deleted stack can be seen only by its id.
+    pub async fn describe(&self, name_or_id: &str) -> Result<Option<Stack>, Fault> {
+        let found = match self
+            .cloudformation("DescribeStacks", Effect::Reads, |client| {
+                client.describe_stacks().stack_name(name_or_id).send()
+            })
+            .await
+        {
+            Err(fault) if fault.says("does not exist") => return Ok(None),
+            answer => answer?.stacks.unwrap_or_default().into_iter().next(),
+        };
+        Ok(found.map(|stack| {
+            let of_parameters = |value: fn(&aws_sdk_cloudformation::types::Parameter) -> Option<&str>| {
+                stack
+                    .parameters()
+                    .iter()
+                    .filter_map(|one| Some((one.parameter_key()?.to_owned(), value(one)?.to_owned())))
+                    .collect()
+            };
+            Stack {
+                values: of_parameters(|one| one.parameter_value()),
+                resolved_values: of_parameters(|one| one.resolved_value().filter(|value| !value.is_empty())),
+                outputs: stack
+                    .outputs()
+                    .iter()
+                    .filter_map(|one| Some((one.output_key.clone()?, one.output_value.clone()?)))
+                    .collect(),
+                id: stack.stack_id.unwrap_or_default(),
+                status: stack.stack_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
+                reason: stack.stack_status_reason.unwrap_or_default(),
+                is_rollback_disabled: stack.disable_rollback.unwrap_or_default(),
+            }
+        }))
+    }
+
+    /// For the report. A task does not fail for want of this.
+    pub async fn take_inventory(&self, stack: &Stack) {
+        let list = |client: aws_sdk_cloudformation::Client| {
+            client.list_stack_resources().stack_name(&stack.id).into_paginator().items().send().try_collect()
+        };
+        let resources =
+            self.cloudformation("ListStackResources", Effect::Reads, list).await.unwrap_or_default().into_iter().map(
+                |one| StackResource {
+                    logical_id: one.logical_resource_id.unwrap_or_default(),
+                    physical_id: one.physical_resource_id.unwrap_or_default(),
+                    r#type: one.resource_type.unwrap_or_default(),
+                    status: one.resource_status.map(|status| status.as_str().to_owned()).unwrap_or_default(),
+                    status_reason: one.resource_status_reason.unwrap_or_default(),
+                },
+            );
+        let mut notes = self.job.notes();
+        (notes.resources, notes.resolved_values) = (resources.collect(), stack.resolved_values.clone());
+    }
+}

@@ -1,0 +1,137 @@
+//! Follows a stack's events: to pass them on, to find the first failure, and to tell whose change it was.
+
+use std::time::Duration;
+
+use aws_sdk_cloudformation::types::StackEvent;
+use stackfleet_proto::v1::StackResource;
+use tokio::time::Instant;
+
+use super::calls::{Effect, Fault, Target};
+use super::stack::{Pace, Phase, Stack};
+use crate::job::Failure;
+
+/// A change to 500 resources that is rolled back has about 30.
+const MOST_PAGES: usize = 50;
+/// How long a status that looks final may be a stale one, or be about to turn into a rollback.
+const DOUBT: Duration = Duration::from_secs(30);
+
+/// The events of the latest change to a stack, as far as they have been read.
+#[derive(Default)]
+pub(super) struct Trail {
+    newest_event: Option<String>,
+    /// That of the call which caused the newest event.
+    pub token: String,
+    first_failure: Option<StackResource>,
+}
+
+fn status(event: &StackEvent) -> &str {
+    event.resource_status().map_or("", |status| status.as_str())
+}
+
+fn is_of_stack(event: &StackEvent) -> bool {
+    event.physical_resource_id == event.stack_id || event.logical_resource_id == event.stack_name
+}
+
+fn begins_a_change(event: &StackEvent) -> bool {
+    is_of_stack(event)
+        && matches!(
+            status(event),
+            "CREATE_IN_PROGRESS" | "UPDATE_IN_PROGRESS" | "DELETE_IN_PROGRESS" | "IMPORT_IN_PROGRESS"
+        )
+}
+
+impl Trail {
+    /// Returns the events that are new, oldest first.
+    pub async fn read(&mut self, target: Target<'_>, stack_id: &str) -> Result<Vec<StackResource>, Fault> {
+        let (mut events, mut page_token) = (Vec::new(), None);
+        'pages: for _ in 0..MOST_PAGES {
+            let send = |client: aws_sdk_cloudformation::Client| {
+                client.describe_stack_events().stack_name(stack_id).set_next_token(page_token.clone()).send()
+            };
+            let page = target.cloudformation("DescribeStackEvents", Effect::Reads, send).await?;
+            for event in page.stack_events.unwrap_or_default() {
+                if event.event_id == self.newest_event {
+                    break 'pages;
+                }
+                // A create that failed deletes its own stack, which is no change of its own.
+                let is_cleanup =
+                    status(&event) == "DELETE_IN_PROGRESS" && event.resource_status_reason() != Some("User Initiated");
+                let is_first = self.newest_event.is_none() && begins_a_change(&event) && !is_cleanup;
+                events.push(event);
+                if is_first {
+                    break 'pages;
+                }
+            }
+            let Some(next) = page.next_token else { break };
+            page_token = Some(next);
+        }
+        if let Some(newest) = events.first() {
+            (self.newest_event, self.token) =
+                (newest.event_id.clone(), newest.client_request_token.clone().unwrap_or_default());
+        }
+        let told = events.into_iter().rev().map(|event| {
+            // Resources that were merely cancelled by another's failure can be listed before it.
+            let is_cause = status(&event).ends_with("_FAILED")
+                && !event.resource_status_reason().is_some_and(|reason| reason.ends_with(" cancelled"));
+            let is_cause = is_cause && !is_of_stack(&event);
+            let resource = StackResource {
+                status: status(&event).to_owned(),
+                logical_id: event.logical_resource_id.unwrap_or_default(),
+                physical_id: event.physical_resource_id.unwrap_or_default(),
+                r#type: event.resource_type.unwrap_or_default(),
+                status_reason: event.resource_status_reason.unwrap_or_default(),
+            };
+            if is_cause {
+                self.first_failure.get_or_insert_with(|| resource.clone());
+            }
+            resource
+        });
+        Ok(told.collect())
+    }
+
+    /// Waits for the change that is under way, and passes its events on. With `is_just_sent`, what
+    /// has been read so far is of the change before, whose ending must not be taken for this one's.
+    pub async fn follow(
+        &mut self,
+        target: Target<'_>,
+        stack_id: &str,
+        is_just_sent: bool,
+    ) -> Result<Option<Stack>, Fault> {
+        let (pace, mut has_begun, mut doubted_since) = (Pace::new(), !is_just_sent, None);
+        self.first_failure.take_if(|_| is_just_sent);
+        loop {
+            let had_begun = has_begun;
+            let Some(stack) = target.describe(stack_id).await? else { return Ok(None) };
+            let events = self.read(target, stack_id).await?;
+            has_begun |= !events.is_empty() || stack.phase() == Phase::Busy;
+            let shows_this_status = events.last().is_some_and(|event| event.status == stack.status);
+            events.into_iter().for_each(|event| target.job.tell(event));
+
+            let is_doubtful =
+                !(had_begun || shows_this_status) || stack.phase() == Phase::Paused && !stack.is_rollback_disabled;
+            match stack.phase() {
+                Phase::Busy => doubted_since = None,
+                Phase::Gone => return Ok(Some(stack)),
+                _ if is_doubtful && doubted_since.get_or_insert_with(Instant::now).elapsed() < DOUBT => {}
+                _ => return Ok(Some(stack)),
+            }
+            pace.pause().await;
+        }
+    }
+
+    pub fn failure(&self, stack: &Stack) -> Failure {
+        let failure = match &self.first_failure {
+            Some(cause) => Failure::of_resource(&cause.logical_id, &cause.r#type, &cause.status_reason),
+            None => Failure::new(
+                Some(stack.reason.as_str())
+                    .filter(|reason| !reason.is_empty())
+                    .unwrap_or("CloudFormation gave no reason"),
+            ),
+        };
+        let reason = match stack.phase() {
+            Phase::Stuck | Phase::RollbackStalled => format!("{} (the stack is {})", failure.reason, stack.status),
+            _ => failure.reason,
+        };
+        Failure { reason, stack_id: stack.id.clone(), is_untouched: false }
+    }
+}
