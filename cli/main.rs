@@ -2,6 +2,7 @@
 
 mod args;
 mod aws;
+mod bundle;
 mod client;
 mod commands;
 mod error;

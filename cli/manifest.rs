@@ -12,6 +12,7 @@ use stackfleet_domain::{AccountId, Region, RoleArn, RoleName, SetName, UnitId};
 use stackfleet_proto::v1;
 
 use crate::args::{Amount, Filter, Mode, PermissionModel, PreferenceFlags, RegionConcurrency};
+use crate::bundle::Bundle;
 use crate::error::Result;
 use crate::files;
 use crate::yaml::{self, Parsed, or_empty, texts};
@@ -21,6 +22,10 @@ use crate::yaml::{self, Parsed, or_empty, texts};
 struct Manifest {
     name: Parsed<SetName>,
     template: PathBuf,
+    #[serde(default, deserialize_with = "or_empty")]
+    environments: Vec<PathBuf>,
+    #[serde(default, deserialize_with = "or_empty")]
+    timeout_minutes: u32,
     #[serde(default, deserialize_with = "or_empty")]
     driver: String,
     #[serde(default, deserialize_with = "or_empty")]
@@ -107,9 +112,14 @@ impl From<AutoDeployment> for v1::AutoDeployment {
 pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> {
     let text = files::read_text(path, yaml::MAX_YAML_BYTES)?;
     let manifest: Manifest = yaml::parse(path, &text)?;
-    let (body, _) = files::read_template(&path.with_file_name("").join(&manifest.template))?;
+    let beside = |name: &PathBuf| path.with_file_name("").join(name);
+    let (body, template) = files::read_template(&beside(&manifest.template))?;
+    let environments: Vec<_> = manifest.environments.iter().map(beside).collect();
+    let bundle = Bundle::gather(Some((&beside(&manifest.template), &template)), &environments, &[])?;
     let preferences = PreferenceFlags::from(manifest.preferences);
-    let spec = v1::StackSetSpec {
+    let mut spec = v1::StackSetSpec {
+        environment: None,
+        timeout_minutes: Some(manifest.timeout_minutes),
         template: Some(v1::stack_set_spec::Template::TemplateBody(body)),
         parameters: Some(v1::ParameterChanges { values: manifest.parameters.values(&text), ..Default::default() }),
         capabilities: Some(v1::Capabilities { names: manifest.capabilities }),
@@ -126,6 +136,7 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
         ),
         execution_role_name: Some(manifest.execution_role_name.map(|role| role.0.to_string()).unwrap_or_default()),
     };
+    bundle.add_to(&mut spec, false);
     let rule = |rule: Rule| v1::TargetRule {
         accounts: texts(rule.accounts),
         exclude: texts(rule.exclude),

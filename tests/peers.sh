@@ -80,3 +80,23 @@ start_postgres() {
         --options "-h 127.0.0.1 -p $port -k '' -c max_connections=400"
     export STACKFLEET_TEST_POSTGRES=postgres://postgres@127.0.0.1:$port/postgres
 }
+
+stop_heat() {
+    kill -KILL "$heat_process"
+}
+
+start_heat() {
+    need_python heat openstack-heat==27.0.1
+    local port
+    port=$(free_port)
+    mkdir "$scratch/heat"
+    "$tools/heat/bin/python" tests/heat_server.py "$scratch/heat" "$port" >"$scratch/heat/log" 2>&1 &
+    heat_process=$!
+    disown
+    stop_commands+=(stop_heat)
+    until (: <"/dev/tcp/127.0.0.1/$port") 2>/dev/null; do
+        kill -0 "$heat_process" || { cat "$scratch/heat/log" >&2 && exit 1; }
+        sleep 0.2
+    done
+    export STACKFLEET_TEST_HEAT=http://127.0.0.1:$port
+}

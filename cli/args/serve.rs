@@ -67,6 +67,9 @@ pub struct WorkerArgs {
     /// [default: one in each target account]
     #[arg(long, env = "STACKFLEET_TEMPLATE_BUCKET", value_name = "NAME")]
     pub template_bucket: Option<String>,
+    /// Heat's address, for use without Keystone; {project} and {region} are filled in
+    #[arg(long, env = "STACKFLEET_HEAT_ENDPOINT", value_name = "URL")]
+    pub heat_endpoint: Option<String>,
     /// Shown beside its results [default: <host>-<process id>]
     #[arg(long, env = "STACKFLEET_NAME")]
     pub name: Option<String>,

@@ -7,17 +7,27 @@ use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
 
 use super::words::PermissionModel;
+use crate::bundle::Bundle;
 use crate::error::{Error, Result};
 use crate::files;
 
 #[derive(Args)]
 pub struct SpecFlags {
-    /// A CloudFormation template, in JSON or YAML
+    /// A CloudFormation or Heat template, in JSON or YAML
     #[arg(long, value_name = "FILE")]
     pub template: Option<PathBuf>,
     /// A template that the server fetches, by https or S3
     #[arg(long, conflicts_with = "template", value_name = "URL")]
     pub template_url: Option<String>,
+    /// One of Heat's environment files. May be repeated, and later ones win
+    #[arg(short, long = "environment", value_name = "FILE")]
+    pub environments: Vec<PathBuf>,
+    /// With --existing: a new version of a file that Heat's template names so. May be repeated
+    #[arg(long = "file", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// When the cloud gives up on a stack. 0 leaves that to the cloud
+    #[arg(long, value_name = "N")]
+    pub timeout_minutes: Option<u32>,
     /// What deploys the stacks. A set keeps its driver for good [default: the server's]
     #[arg(long, value_name = "NAME")]
     pub driver: Option<String>,
@@ -62,7 +72,7 @@ pub struct SpecFlags {
 }
 
 impl SpecFlags {
-    /// A new template without `--existing` replaces the values, the tags and the rollback setting.
+    /// A new template without `--existing` replaces the values, the tags and the environment.
     /// Otherwise what no flag mentions is kept.
     pub fn message(&self) -> Result<v1::StackSetSpec> {
         let replaces = (self.template.is_some() || self.template_url.is_some()) && !self.parameters.keeps_existing();
@@ -70,7 +80,14 @@ impl SpecFlags {
         let tags = self.tags.iter().map(|tag| pair("--tag", tag)).collect::<Result<_>>()?;
         let tags = v1::TagChanges { values: tags, keep_existing: self.parameters.keeps_existing() };
         let names = |names: &Vec<String>| names.iter().filter(|name| !name.is_empty()).cloned().collect();
-        Ok(v1::StackSetSpec {
+        let bundle = Bundle::gather(
+            self.template.as_deref().zip(body.as_ref().map(|(_, template)| template)),
+            &self.environments,
+            &self.files,
+        )?;
+        let mut spec = v1::StackSetSpec {
+            environment: None,
+            timeout_minutes: self.timeout_minutes,
             template: body
                 .map(|(body, _)| Template::TemplateBody(body))
                 .or(self.template_url.clone().map(Template::TemplateUrl)),
@@ -78,8 +95,7 @@ impl SpecFlags {
             capabilities: self.capabilities.as_ref().map(|given| v1::Capabilities { names: names(given) }),
             tags: (replaces || !self.tags.is_empty()).then_some(tags),
             description: self.description.clone(),
-            disable_rollback: (replaces || self.disable_rollback || self.enable_rollback)
-                .then_some(self.disable_rollback),
+            disable_rollback: (self.disable_rollback || self.enable_rollback).then_some(self.disable_rollback),
             default_preferences: None,
             permission_model: self.permission_model.map_or(0, i32::from),
             managed_execution: self.managed_execution,
@@ -90,7 +106,9 @@ impl SpecFlags {
             depends_on: self.depends_on.as_ref().map(|given| v1::Dependencies { stack_sets: names(given) }),
             administration_role_arn: self.administration_role_arn.clone(),
             execution_role_name: self.execution_role_name.clone(),
-        })
+        };
+        bundle.add_to(&mut spec, self.parameters.keeps_existing() || !replaces && self.environments.is_empty());
+        Ok(spec)
     }
 }
 

@@ -29,6 +29,8 @@ pub struct AwsInstance {
     pub stack_id: Option<String>,
     pub is_current: bool,
     pub has_drifted: bool,
+    /// Whether its account is outside its unit, which only the organization can tell.
+    pub is_stray: bool,
     /// AWS masks the secret ones.
     pub overrides: BTreeMap<String, String>,
 }
@@ -84,6 +86,7 @@ impl AwsSet {
             unit: summary.organizational_unit_id.unwrap_or_default(),
             stack_id: summary.stack_id.filter(|id| !id.is_empty()),
             is_current: summary.status == Some(types::StackInstanceStatus::Current),
+            is_stray: false,
             has_drifted: summary.drift_status == Some(types::StackDriftStatus::Drifted),
             overrides: described.map(|instance| values(instance.parameter_overrides())).unwrap_or_default(),
         })

@@ -114,7 +114,7 @@ async fn conclude(client: &mut Client, detach: bool, update: Option<Organization
     follow::sum_up(client, detach, update.operations, summary).await
 }
 
-async fn describe(client: &mut Client) -> Result<Organization> {
+pub async fn describe(client: &mut Client) -> Result<Organization> {
     let request = DescribeOrganizationRequest { scope: client.scope() };
     Ok(client.call(request, OrgStub::describe_organization).await?.organization.unwrap_or_default())
 }

@@ -76,6 +76,7 @@ pub async fn worker(global: &Global, args: WorkerArgs) -> Result<Report> {
         Driver::Local => DriverConfig::Local {
             root: args.local_root.clone().unwrap_or_else(|| DataDir::new(&global.data_dir).local_root()),
         },
+        Driver::Heat => DriverConfig::Heat { endpoint: args.heat_endpoint.clone() },
         Driver::Noop => DriverConfig::Noop,
         Driver::CloudFormation => DriverConfig::CloudFormation { template_bucket: args.template_bucket.clone() },
     };

@@ -27,7 +27,13 @@ pub async fn run(client: &mut Client, name: String, source: &str, flags: Takeove
     let aws =
         AwsSet::read(aws_sdk_cloudformation::Client::new(&config), source, scope.call_as() == CallAs::DelegatedAdmin)
             .await?;
-    let (instances, elsewhere) = aws.instances(&flags.accounts).await?;
+    let (mut instances, elsewhere) = aws.instances(&flags.accounts).await?;
+    if let Some(unknown) = flags.accounts.iter().find(|id| !instances.iter().any(|instance| instance.account == **id)) {
+        return Err(Error::refused(format!("--accounts: {source} has no instance in {unknown}, or no longer has")));
+    }
+    if instances.iter().any(|instance| !instance.unit.is_empty()) {
+        mark_strays(&mut instances, &super::organization::describe(client).await?);
+    }
     let (spec, mut obstacles) = spec(&aws, &flags)?;
     if aws.described.auto_deployment().and_then(|auto| auto.enabled) == Some(true) {
         obstacles
@@ -85,10 +91,22 @@ pub async fn run(client: &mut Client, name: String, source: &str, flags: Takeove
     Ok(report)
 }
 
+fn mark_strays(instances: &mut [AwsInstance], organization: &Organization) {
+    let units = organization.units.iter().map(|unit| (&unit.id, &unit.parent));
+    let parents: BTreeMap<_, _> =
+        units.chain(organization.accounts.iter().map(|account| (&account.id, &account.parent))).collect();
+    for instance in instances {
+        let mut lineage = std::iter::successors(parents.get(&instance.account), |id| parents.get(*id));
+        instance.is_stray = !lineage.any(|unit| **unit == instance.unit);
+    }
+}
+
 /// Why the instance stays with AWS.
 fn hindrance(instance: &AwsInstance, flags: &TakeoverFlags) -> Option<&'static str> {
     if instance.stack_id.is_none() {
         Some("missing: it has no stack")
+    } else if instance.is_stray {
+        Some("its account is not under the unit that AWS deployed it for; if it is, run `org sync`")
     } else if !instance.is_current {
         Some("outdated: bring it up to date in AWS first")
     } else if !flags.replace_masked_overrides && instance.overrides.values().any(|value| value == MASK) {

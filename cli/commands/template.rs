@@ -6,12 +6,14 @@ use serde_json::{Value as Json, json};
 use stackfleet_domain::MASK;
 use stackfleet_template::{Parameter, Template};
 
+use crate::bundle::Bundle;
 use crate::error::Result;
 use crate::files;
 use crate::output::{self, Report, text};
 
 pub fn validate(path: &Path) -> Result<Report> {
     let (_, template) = files::read_template(path)?;
+    Bundle::gather(Some((path, &template)), &[], &[])?;
     let warnings: Vec<_> = template.warnings().iter().map(|warning| files::located(path, warning)).collect();
     warnings.iter().for_each(output::warn);
     Ok(Report::of(

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Error, Result};
 use crate::telemetry::LOG_VARIABLE;
 
-const DRIVERS: &str = "cloudformation,local,noop";
+const DRIVERS: &str = "cloudformation,heat,local,noop";
 const SLOTS: &str = "512";
 const RESTART_DELAY: Duration = Duration::from_secs(1);
 

@@ -214,6 +214,18 @@ pub fn set(set: &StackSet) -> String {
         ("Template", format!("sha256:{}", set.template_digest)),
         ("Capabilities", set.capabilities.join(", ")),
         ("Rollback", if set.disable_rollback { "disabled" } else { "enabled" }.to_owned()),
+        (
+            "Timeout",
+            optional(Some(set.timeout_minutes).filter(|minutes| *minutes > 0).map(|minutes| count(minutes, "minute"))),
+        ),
+        (
+            "Files",
+            optional(set.environment.as_ref().map(|one| one.files.keys().cloned().collect::<Vec<_>>().join(", "))),
+        ),
+        (
+            "Resource registry",
+            optional(set.environment.as_ref().map(|one| &one.resource_registry).filter(|registry| *registry != "{}")),
+        ),
         ("Preferences", preferences(set.default_preferences.as_ref())),
         ("Permission model", set.permission_model().label().to_owned()),
         ("Administration role", set.administration_role_arn.clone()),

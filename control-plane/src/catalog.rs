@@ -28,6 +28,19 @@ pub(crate) struct Upload {
     body: String,
 }
 
+/// The files that came with a request.
+#[derive(Default)]
+pub(crate) struct Files(pub Vec<(Digest, String)>);
+
+impl Files {
+    pub async fn store(&self, tx: &mut Transaction) -> store::Result<()> {
+        for (digest, body) in &self.0 {
+            templates::insert(tx, digest, body).await?;
+        }
+        Ok(())
+    }
+}
+
 impl Upload {
     pub fn notices(&self) -> impl Iterator<Item = String> {
         self.template.warnings().iter().map(|warning| format!("template, {warning}"))

@@ -1,4 +1,4 @@
-//! Reads CloudFormation templates, checks them, and evaluates them for one account and region.
+//! Reads and checks CloudFormation and Heat templates, and evaluates the former for one account and region.
 //!
 //! [`Template::parse`] checks structure and references, [`Template::check_values`] checks
 //! parameter values, and [`Stack`] resolves resources and outputs. Resource properties are not
@@ -11,6 +11,7 @@ mod document;
 mod evaluate;
 mod expression;
 mod for_each;
+mod hot;
 mod likeness;
 mod order;
 mod parameter;
@@ -24,6 +25,7 @@ mod text;
 pub use capability::Capability;
 pub use diagnostic::{Diagnostic, did_you_mean};
 pub use evaluate::{Cloud, StackIdentity, placeholder, url_suffix};
+pub use hot::{FileReference, HotEnvironment};
 pub use likeness::is_same_template;
 pub use parameter::{Parameter, ValueError, Values};
 pub use stack::{Output, Resource, Stack};

@@ -11,7 +11,7 @@ fn is_same(one: &Node, other: &Node) -> bool {
     match (&one.content, &other.content) {
         (Content::Null, Content::Null) => true,
         (Content::Scalar { text, .. }, Content::Scalar { text: other_text, .. }) => {
-            text == other_text || one.to_json() == other.to_json()
+            text == other_text || meaning(text) == meaning(other_text)
         }
         (Content::List(ours), Content::List(theirs)) => {
             ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(one, other)| is_same(one, other))
@@ -25,6 +25,16 @@ fn is_same(one: &Node, other: &Node) -> bool {
                 && ours.iter().all(|(key, one)| theirs.get(key).is_some_and(|other| matches(key, one, other)))
         }
         _ => false,
+    }
+}
+
+/// Clouds give a template back with their own spelling of numbers and booleans.
+fn meaning(text: &str) -> Result<f64, &str> {
+    match text.to_lowercase().as_str() {
+        "true" | "yes" | "on" => Err("true"),
+        "false" | "no" | "off" => Err("false"),
+        // Longer ones are ids, which a float would round.
+        _ => text.parse().ok().filter(|number: &f64| text.len() < 12 && number.is_finite()).ok_or(text),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::body::check_logical_id;
 use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
 use crate::document::Node;
 use crate::evaluate::placeholder;
+use crate::hot;
 use crate::pattern::Pattern;
 
 const MAX_VALUE_BYTES: usize = 16 << 10;
@@ -50,6 +51,19 @@ pub struct Parameter {
     pub type_name: String,
     pub default: Option<String>,
     pub no_echo: bool,
+    /// Whether its value may never change once a stack has it.
+    pub is_immutable: bool,
+    pub(crate) checks: Checks,
+}
+
+#[derive(Debug, Clone)]
+pub(crate) enum Checks {
+    CloudFormation(Box<Constraints>),
+    Hot(Vec<hot::parameter::Constraint>),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Constraints {
     allowed_values: Option<Vec<String>>,
     pattern: Option<Pattern>,
     length: Bounds,
@@ -58,13 +72,13 @@ pub struct Parameter {
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Bounds {
+pub(crate) struct Bounds {
     least: Option<f64>,
     most: Option<f64>,
 }
 
 impl Bounds {
-    fn parse(node: &Node, least: &str, most: &str) -> Result<Self> {
+    pub fn parse(node: &Node, least: &str, most: &str) -> Result<Self> {
         let bound = |key: &str| {
             let read = |bound: &Node| {
                 number(bound.text(key)?).ok_or_else(|| bound.at.error(format!("{key} must be a number")))
@@ -74,7 +88,7 @@ impl Bounds {
         Ok(Self { least: bound(least)?, most: bound(most)? })
     }
 
-    fn breach(self, value: f64) -> Option<String> {
+    pub fn breach(self, value: f64) -> Option<String> {
         let too_small = self.least.filter(|least| value < *least).map(|least| format!("at least {least}"));
         too_small.or(self.most.filter(|most| value > *most).map(|most| format!("at most {most}")))
     }
@@ -109,11 +123,14 @@ impl Parameter {
             type_name: type_name.to_owned(),
             default: text("Default")?,
             no_echo,
-            allowed_values: allowed_values.transpose()?,
-            pattern,
-            length: Bounds::parse(node, "MinLength", "MaxLength")?,
-            magnitude: Bounds::parse(node, "MinValue", "MaxValue")?,
-            constraint_description: text("ConstraintDescription")?,
+            is_immutable: false,
+            checks: Checks::CloudFormation(Box::new(Constraints {
+                allowed_values: allowed_values.transpose()?,
+                pattern,
+                length: Bounds::parse(node, "MinLength", "MaxLength")?,
+                magnitude: Bounds::parse(node, "MinValue", "MaxValue")?,
+                constraint_description: text("ConstraintDescription")?,
+            })),
         };
         // Authors use an invalid default to force a choice, so it is refused only when used.
         if let Some(Err(error)) = parameter.default.as_deref().map(|default| parameter.check(default)) {
@@ -127,37 +144,46 @@ impl Parameter {
         if value.len() > MAX_VALUE_BYTES {
             return Err(invalid(format!("is longer than the {MAX_VALUE_BYTES} bytes allowed")));
         }
-        let items = if self.is_list() { split_list(value).collect() } else { vec![value] };
-        let Some((item, requirement)) = items.into_iter().find_map(|item| Some((item, self.breach(item)?))) else {
-            return Ok(());
+        let breach = match &self.checks {
+            Checks::Hot(constraints) => hot::parameter::breach(self, constraints, value)
+                .map(|(requirement, description)| (value, requirement, description)),
+            Checks::CloudFormation(constraints) => {
+                let items = if self.is_list() { split_list(value).collect() } else { vec![value] };
+                items.into_iter().find_map(|item| {
+                    Some((item, self.breach(constraints, item)?, constraints.constraint_description.as_deref()))
+                })
+            }
         };
+        let Some((item, requirement, description)) = breach else { return Ok(()) };
         let mut problem = format!("must {requirement}");
         if !self.no_echo {
             problem += &format!(", but is {item:?}");
         }
-        if let Some(description) = &self.constraint_description {
+        if let Some(description) = description {
             problem += &format!(" ({})", description.trim());
         }
         Err(invalid(problem))
     }
 
-    fn breach(&self, item: &str) -> Option<String> {
+    fn breach(&self, constraints: &Constraints, item: &str) -> Option<String> {
         if matches!(self.type_name.as_str(), "Number" | "List<Number>") {
             let Some(magnitude) = number(item) else { return Some("be a number".to_owned()) };
-            if let Some(bound) = self.magnitude.breach(magnitude) {
+            if let Some(bound) = constraints.magnitude.breach(magnitude) {
                 return Some(format!("be {bound}"));
             }
-        } else if let Some(bound) = self.length.breach(item.chars().count() as f64).filter(|_| !self.is_list()) {
+        } else if let Some(bound) = constraints.length.breach(item.chars().count() as f64).filter(|_| !self.is_list()) {
             return Some(format!("have {bound} characters"));
         }
-        if let Some(allowed) = self.allowed_values.as_ref().filter(|allowed| !allowed.iter().any(|one| one == item)) {
+        if let Some(allowed) =
+            constraints.allowed_values.as_ref().filter(|allowed| !allowed.iter().any(|one| one == item))
+        {
             return Some(if self.no_echo {
                 "be one of its AllowedValues".to_owned()
             } else {
                 format!("be one of {}", allowed.join(", "))
             });
         }
-        let pattern = self.pattern.as_ref()?;
+        let pattern = constraints.pattern.as_ref()?;
         match pattern.matches(item) {
             Some(true) => None,
             Some(false) => Some(format!("match {}", pattern.source)),
@@ -198,6 +224,6 @@ fn split_list(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim)
 }
 
-fn number(text: &str) -> Option<f64> {
+pub(crate) fn number(text: &str) -> Option<f64> {
     text.parse().ok().filter(|number: &f64| number.is_finite())
 }

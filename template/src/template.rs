@@ -12,6 +12,7 @@ use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
 use crate::document::Node;
 use crate::evaluate::{Evaluator, StackIdentity, is_unknown};
 use crate::expression::{Expression, Form, Function};
+use crate::hot::{self, FileReference, Hot};
 use crate::parameter::{Parameter, ValueError, Values};
 use crate::rules::Rule;
 use crate::{for_each, references};
@@ -45,6 +46,8 @@ pub struct Template {
     body: Body,
     /// Kept if it has loops, to unroll them again for each stack's values.
     document: Option<Node>,
+    /// Present, in place of all but the parameters, if it is one of Heat's.
+    hot: Option<Hot>,
 }
 
 impl Template {
@@ -63,7 +66,23 @@ impl Template {
         let root = Node::parse(source)?;
         root.map("a template")?;
         let mut warnings = Vec::new();
+        if root.get(hot::VERSION_KEY).is_some() {
+            let parse =
+                |(name, node): (&String, &Node)| Ok((name.clone(), hot::parameter::parse(name, node, &mut warnings)?));
+            let parameters = root.section("parameters")?.map(parse).collect::<Result<_>>()?;
+            let hot = Some(Hot::parse(&root, &parameters)?);
+            return Ok(Self {
+                parameters,
+                rules: Vec::new(),
+                transforms: Vec::new(),
+                warnings,
+                body: Body::default(),
+                document: None,
+                hot,
+            });
+        }
         let mut template = Self {
+            hot: None,
             parameters: parameters(&root, &mut warnings)?,
             rules: root
                 .section("Rules")?
@@ -102,6 +121,16 @@ impl Template {
         Ok(template)
     }
 
+    /// Whether it is one of Heat's, and not one of CloudFormation's.
+    pub fn is_hot(&self) -> bool {
+        self.hot.is_some()
+    }
+
+    /// The files that must go with it.
+    pub fn files(&self) -> &[FileReference] {
+        self.hot.as_ref().map_or(&[], |hot| &hot.files)
+    }
+
     /// What is doubtful but no reason to refuse the template, such as what a macro might mend.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
@@ -123,16 +152,19 @@ impl Template {
 
     /// Logical ids and types, in dependency order, whatever their conditions.
     pub fn resources(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.body.resources.iter().map(|(id, resource)| (id.as_str(), resource.type_name.as_str()))
+        let of_hot =
+            self.hot.iter().flat_map(|hot| &hot.resources).map(|(name, type_name)| (name.as_str(), type_name.as_str()));
+        self.body.resources.iter().map(|(id, resource)| (id.as_str(), resource.type_name.as_str())).chain(of_hot)
     }
 
     pub fn output_names(&self) -> impl Iterator<Item = &str> {
-        self.body.outputs.keys().map(String::as_str)
+        self.body.outputs.keys().chain(self.hot.iter().flat_map(|hot| hot.outputs.keys())).map(String::as_str)
     }
 
     /// Whether the output's value is made from that of a parameter which passes `test`.
     pub fn output_uses(&self, output: &str, test: impl Fn(&Parameter) -> bool) -> bool {
-        let mut is_used = false;
+        let mut used_by_hot = self.hot.iter().filter_map(|hot| hot.outputs.get(output)).flatten();
+        let mut is_used = used_by_hot.any(|name| self.parameters.get(name).is_some_and(&test));
         self.body.outputs.get(output).inspect(|output| {
             output.value.walk(&mut |expression| {
                 if let Form::Call(Function::Ref, arguments) = &expression.form {

@@ -9,6 +9,8 @@ on_both_databases!(
     a_set_deployed_to_units_remembers_only_units_and_regions,
     dependencies_go_first_and_leave_last_and_deletes_come_before_creates,
     an_exodus_needs_confirmation,
+    what_waits_in_the_queue_deletes_no_stack_that_is_to_be_kept,
+    a_suspended_accounts_override_and_a_failed_moves_create_are_not_lost,
 );
 
 const MANIFEST: &str = "
@@ -130,4 +132,44 @@ async fn an_exodus_needs_confirmation(database: Database) {
     cluster.ok("org import org.yaml").await.says("unchanged");
     cluster.ok("org import cut.yaml --yes").await;
     assert!(cluster.resources().is_empty());
+}
+
+async fn what_waits_in_the_queue_deletes_no_stack_that_is_to_be_kept(database: Database) {
+    let (cluster, worker) = Cluster::with_organization(database).await;
+    follower(&cluster, "retains", "ou-x", "").await;
+    follower(&cluster, "stops", "ou-x", "").await;
+    cluster.write("m.yaml", "name: prunes\ntemplate: template.yaml\nauto_deployment: {retain_stacks_on_account_removal: true}\ntargets: [{ous: [ou-x], regions: [a]}]");
+    cluster.ok("apply m.yaml").await;
+    cluster.edit("m.yaml", "regions: [a]", "regions: [a], exclude: [000000000003], parameters: {Value: new}");
+
+    drop(worker);
+    for command in [
+        "set update retains",
+        "set update retains --auto-deployment --retain-on-removal",
+        "set update stops",
+        "set update stops --auto-deployment false",
+        "apply m.yaml --prune",
+        "org move 000000000001 --parent ou-z",
+    ] {
+        cluster.ok(&format!("{command} --detach")).await;
+    }
+    let _worker = cluster.worker("next").await;
+    for (set, left) in [("retains", "23"), ("stops", "123"), ("prunes", "2")] {
+        cluster.ok(&format!("operation watch {set}")).await;
+        assert_eq!(digits(&cluster.json(&format!("instances list {set}")).await), left);
+    }
+    assert_eq!(cluster.resources().len(), 8);
+}
+
+async fn a_suspended_accounts_override_and_a_failed_moves_create_are_not_lost(database: Database) {
+    let (cluster, _worker) = Cluster::with_organization(database).await;
+    follower(&cluster, "app", "ou-x,ou-y", "-P FailOnDelete=true").await;
+    let one = account(1);
+    cluster.ok(&format!("org suspend {one}")).await;
+    cluster.ok(&format!("instances update app --accounts {one} --regions a -P Value=own")).await;
+    cluster.ok(&format!("org activate {one}")).await;
+    assert_eq!(cluster.resource(1, "a", "Thing")["Properties"]["Value"], "own/default");
+
+    let moved = cluster.run(&format!("org move {one} --parent ou-y --output json")).await.exits(1).json();
+    assert_eq!(column(&moved["operations"], "status"), "FAILED FAILED");
 }

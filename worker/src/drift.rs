@@ -51,10 +51,19 @@ pub(crate) fn of_stack(job: &Job, observed: &Observed) -> Option<ResourceDrift> 
     (!found.is_empty()).then(|| ResourceDrift {
         logical_id: job.task.stack_name.clone(),
         physical_id: observed.stack.stack_id.clone(),
-        r#type: STACK_TYPE.to_owned(),
+        r#type: stack_type(job).to_owned(),
         status: ResourceDriftStatus::Modified.into(),
         differences: found,
     })
+}
+
+pub(crate) fn of_missing_stack(job: &Job) -> ResourceDrift {
+    let (logical_id, status) = (job.task.stack_name.clone(), ResourceDriftStatus::Deleted.into());
+    ResourceDrift { logical_id, r#type: stack_type(job).to_owned(), status, ..Default::default() }
+}
+
+fn stack_type(job: &Job) -> &'static str {
+    if job.source.template.is_hot() { "OS::Heat::Stack" } else { STACK_TYPE }
 }
 
 pub(crate) fn make_reportable(drifts: &mut [ResourceDrift], secrets: &Secrets) {

@@ -65,7 +65,12 @@ impl Executor {
         let unserved = || Failure::untouched(format!("this worker has no driver {}", assignment.driver));
         let driver = self.drivers.get(assignment.driver.as_str()).ok_or_else(unserved)?;
         let source = self.templates.get(&assignment.template_digest).await.map_err(Failure::untouched)?;
-        let job = Job { assignment, task, source, lease, events: self.events.clone(), notes: Default::default() };
+        let mut files = BTreeMap::new();
+        for (name, digest) in &assignment.files {
+            files.insert(name.clone(), self.templates.file(digest).await.map_err(Failure::untouched)?);
+        }
+        let job =
+            Job { assignment, task, source, files, lease, events: self.events.clone(), notes: Default::default() };
         let result = perform(driver.as_ref(), &job).await;
 
         let (Notes { mut resources, mut resolved_values, mut gate }, secrets) =

@@ -16,6 +16,8 @@ pub(crate) struct Job {
     pub assignment: Arc<Assignment>,
     pub task: Task,
     pub source: Arc<Source>,
+    /// Those that go with the template, by name.
+    pub files: BTreeMap<String, Arc<str>>,
     pub lease: Lease,
     pub events: mpsc::Sender<TaskEvent>,
     pub notes: Mutex<Notes>,
@@ -88,7 +90,9 @@ impl Job {
     pub fn all_values(&self) -> Values<'_> {
         let defaults =
             self.source.template.parameters().filter_map(|one| Some((one.name.as_str(), one.default.as_deref()?)));
-        defaults.chain(self.values()).collect()
+        let of_environment =
+            self.assignment.parameter_defaults.iter().filter(|one| self.source.template.declares(&one.name));
+        defaults.chain(of_environment.map(|one| (one.name.as_str(), one.value.as_str()))).chain(self.values()).collect()
     }
 
     pub fn identity<'a>(&'a self, stack_id: &'a str) -> StackIdentity<'a> {
@@ -115,7 +119,11 @@ impl Job {
     }
 
     pub fn secrets(&self) -> Secrets {
-        let given = self.parameters().filter(|parameter| parameter.secret).map(|parameter| parameter.value.as_str());
+        let given = self
+            .parameters()
+            .chain(&self.assignment.parameter_defaults)
+            .filter(|parameter| parameter.secret)
+            .map(|parameter| parameter.value.as_str());
         let defaults =
             self.source.template.parameters().filter(|one| one.no_echo).filter_map(|one| one.default.as_deref());
         Secrets::new(given.chain(defaults))

@@ -34,6 +34,7 @@ pub(crate) enum TemplateError {
 
 pub(crate) struct Templates {
     cache: Cache<String, Arc<Source>>,
+    files: Cache<String, Arc<str>>,
     /// The connection that the worker's stream uses, or used last.
     server: watch::Receiver<WorkerServiceClient<Channel>>,
 }
@@ -41,19 +42,25 @@ pub(crate) struct Templates {
 impl Templates {
     pub fn new(server: watch::Receiver<WorkerServiceClient<Channel>>) -> Self {
         let weight = |_: &String, source: &Arc<Source>| u32::try_from(source.body.len()).unwrap_or(u32::MAX);
-        Self { cache: Cache::builder().max_capacity(CACHED_BYTES).weigher(weight).build(), server }
+        let files = Cache::builder()
+            .max_capacity(CACHED_BYTES)
+            .weigher(|_, text: &Arc<str>| u32::try_from(text.len()).unwrap_or(u32::MAX))
+            .build();
+        Self { cache: Cache::builder().max_capacity(CACHED_BYTES).weigher(weight).build(), files, server }
     }
 
     /// Tasks that want the same template share one fetch.
     pub async fn get(&self, digest: &str) -> Result<Arc<Source>, Arc<TemplateError>> {
         let load = async {
             let body = self.fetch(digest).await?;
-            if hex::encode(Sha256::digest(&body)) != digest {
-                return Err(TemplateError::Corrupt);
-            }
             Ok(Arc::new(Source { template: Template::parse(&body)?, body }))
         };
         self.cache.try_get_with_by_ref(digest, Box::pin(load)).await
+    }
+
+    /// For the files that go with a template.
+    pub async fn file(&self, digest: &str) -> Result<Arc<str>, Arc<TemplateError>> {
+        self.files.try_get_with_by_ref(digest, Box::pin(async { self.fetch(digest).await.map(Arc::from) })).await
     }
 
     /// An outage is no reason to fail a stack, so this waits for its end.
@@ -62,7 +69,11 @@ impl Templates {
             let mut server = self.server.borrow().clone();
             let request = FetchTemplateRequest { digest: digest.to_owned() };
             match tokio::time::timeout(FETCH_TIMEOUT, server.fetch_template(request)).await {
-                Ok(Ok(response)) => return Ok(response.into_inner().body),
+                Ok(Ok(response)) => {
+                    return Some(response.into_inner().body)
+                        .filter(|body| hex::encode(Sha256::digest(body)) == digest)
+                        .ok_or(TemplateError::Corrupt);
+                }
                 Ok(Err(status)) if matches!(status.code(), Code::NotFound | Code::InvalidArgument) => {
                     return Err(TemplateError::Missing);
                 }

@@ -112,5 +112,9 @@ fn account(cell: &str) -> Result<AccountId, String> {
             "{cell:?} is an account id that a spreadsheet has rounded; format the column as text, and enter the ids again"
         ));
     }
-    digits.strip_suffix(".0").unwrap_or(&digits).parse().map_err(|problem| format!("{problem}"))
+    let id: AccountId = digits.strip_suffix(".0").unwrap_or(&digits).parse().map_err(|problem| format!("{problem}"))?;
+    // A project's name could not be told from any other text in a table.
+    let is_project_id =
+        digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) && !cell.contains([' ', '-']);
+    id.check_aws().or_else(|problem| if is_project_id { Ok(()) } else { Err(problem.to_string()) }).map(|()| id)
 }

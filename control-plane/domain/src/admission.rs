@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use stackfleet_template::Template;
 
+use crate::ids::{AccountId, Region};
 use crate::import;
 use crate::operation::{Action, Change, Request};
 use crate::organization::Organization;
@@ -17,7 +18,7 @@ use crate::rules::{Rules, TargetRule};
 use crate::selection::Selection;
 use crate::settings::{Peer, PermissionModel};
 use crate::stack_set::{Population, StackSet};
-use crate::targets::IfMissing;
+use crate::targets::{IfMissing, Targets};
 use crate::values::Values;
 
 /// What a request meets, besides its set.
@@ -37,6 +38,33 @@ pub struct Start {
     pub selection: Selection,
     pub preferences: Preferences,
     pub notices: Vec<String>,
+}
+
+impl Start {
+    /// Checks the values that an instance would get. Returns a notice if some of its overrides would be dropped.
+    pub fn check_instance(&self, layers: &Layers, template: &Template) -> Result<Option<String>, Refusal> {
+        let Layers { account, region, rule_values, overrides } = layers;
+        let values = rule_values.under(&self.plan.overrides_after(overrides, template)).declared_by(template);
+        let checked = self.set.definition.check_with(&values, template);
+        checked.map_err(|refusal| {
+            Refusal::invalid(
+                format!("the instance in account {account}, region {region}, has values of its own"),
+                refusal,
+            )
+        })?;
+        let dropped: Vec<_> = overrides.iter().map(|(name, _)| name).filter(|name| !template.declares(name)).collect();
+        Ok((!dropped.is_empty())
+            .then(|| format!("overrides dropped because the template no longer declares them: {}", dropped.join(", "))))
+    }
+}
+
+/// The values that some instances have on top of their set's, and one of those instances.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Layers {
+    pub account: AccountId,
+    pub region: Region,
+    pub rule_values: Values,
+    pub overrides: Values,
 }
 
 impl<'a> Circumstances<'a> {
@@ -94,12 +122,19 @@ pub fn resolve(
         Change::CreateInstances { overrides: Some(changes), .. }
         | Change::UpdateInstances { overrides: Some(changes), .. } => {
             changes.check_names(&Values::default(), template)?;
-            set.definition.values.under(&changes.apply(&Values::default(), template)).check(template)?;
+            if !changes.keep_others {
+                set.definition.check_with(&changes.apply(&Values::default(), template), template)?;
+            }
+            changes
+                .apply(&Values::default(), template)
+                .iter()
+                .try_for_each(|(name, value)| template.parameter(name)?.check(value.reveal()))?;
             plan.overrides = Some(changes.clone());
         }
-        Change::DeleteInstances { retain_stacks, .. } | Change::Leave { retain_stacks, .. } => {
-            plan.retain_stacks = *retain_stacks
+        Change::Leave { retain_stacks, .. } => {
+            plan.retain_stacks = *retain_stacks || set.settings.auto_deployment.retain_stacks
         }
+        Change::DeleteInstances { retain_stacks, .. } => plan.retain_stacks = *retain_stacks,
         Change::Import { stacks, .. } => plan.set_imports(stacks),
         _ => {}
     }
@@ -133,12 +168,15 @@ fn select(
             targets.as_ref().map(|targets| targets.resolve(set, IfMissing::Refuse, circumstances)).transpose()?,
         ),
         Change::Apply { rules, .. } => apply(rules, set, is_revised, template, organization, notices)?,
-        Change::Prune { rules, .. } => Selection::Outside(
-            Rules::of_manifest(rules, template).targets(set.settings.permission_model, organization)?.0,
-        ),
+        Change::Prune { rules, spared, .. } => {
+            let (mut targets, _) =
+                Rules::of_manifest(rules, template).targets(set.settings.permission_model, organization)?;
+            targets.grids.extend(spared.grids.clone());
+            Selection::Outside(targets)
+        }
         Change::CreateInstances { targets, .. } => {
             let resolved = targets.resolve(set, IfMissing::Create, circumstances)?;
-            set.rules.remember(targets)?;
+            set.rules.remember(&resolved)?;
             Selection::Named(resolved)
         }
         Change::UpdateInstances { targets, .. } => {
@@ -150,7 +188,15 @@ fn select(
             Selection::Named(resolved)
         }
         Change::DetectDrift => Selection::All,
-        Change::Import { stacks, units, .. } => Selection::Named(import::targets(stacks, units, set, organization)?),
+        Change::Import { stacks, units, .. } => {
+            let resolved = import::targets(stacks, units, set, organization)?;
+            set.rules.remember(&resolved)?;
+            Selection::Named(resolved)
+        }
+        // It was turned off while this waited.
+        Change::Join(_) | Change::Leave { .. } if !set.settings.auto_deployment.is_enabled => {
+            Selection::Named(Targets::default())
+        }
         Change::Join(movement) => movement.arrivals(set, circumstances.trusted()?),
         Change::Leave { movement, .. } => movement.departures(set, circumstances.trusted()?, population),
     })

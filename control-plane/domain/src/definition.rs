@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use stackfleet_template::{Capability, Template};
 
+use crate::environment::Environment;
 use crate::ids::Digest;
 use crate::refusal::{Refusal, check_text};
 use crate::stack_set::SetPatch;
-use crate::values::{ValueChanges, ValueSource, Values, effective_values};
+use crate::values::{Value, ValueChanges, ValueSource, Values, effective_values};
 
 const MAX_TAGS: usize = 50;
 
@@ -26,11 +27,18 @@ pub struct Definition {
     pub values: Values,
     pub capabilities: BTreeSet<Capability>,
     pub tags: Tags,
+    pub environment: Environment,
 }
 
 impl Definition {
     pub(crate) fn blank(template: Digest) -> Self {
-        Self { template, values: Values::default(), capabilities: BTreeSet::new(), tags: Tags::new() }
+        Self {
+            template,
+            values: Values::default(),
+            capabilities: BTreeSet::new(),
+            tags: Tags::new(),
+            environment: Environment::default(),
+        }
     }
 
     /// Whether the set still waits for the template of the stack that it is made from.
@@ -50,7 +58,13 @@ impl Definition {
         if let Some(name) = changes.lacks_previous(&self.values, template) {
             return Err(Refusal::invalid("parameters", format!("`{name}` has no previous value to keep")));
         }
+        let mut environment = patch
+            .environment
+            .as_ref()
+            .map_or_else(|| self.environment.clone(), |changes| changes.apply(&self.environment));
+        environment.parameter_defaults = environment.parameter_defaults.marked_by(template);
         let patched = Self {
+            environment,
             template: patch.template.clone().unwrap_or_else(|| self.template.clone()),
             values: changes.apply(&self.values, template),
             capabilities: patch.capabilities.clone().unwrap_or_else(|| self.capabilities.clone()),
@@ -69,7 +83,16 @@ impl Definition {
             dropped.filter(|name| !changes.cleared.contains(*name)).partition(|name| template.declares(name));
         let untagged: Vec<_> =
             self.tags.keys().filter(|key| !patched.tags.contains_key(*key)).map(String::as_str).collect();
+        let [had, has] = [self, &patched].map(|definition| &definition.environment);
+        let defaults = had
+            .parameter_defaults
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| has.parameter_defaults.get(name).is_none());
+        let mappings =
+            had.resource_registry.keys().filter(|key| !has.resource_registry.contains_key(*key)).map(String::as_str);
         for (names, what) in [
+            (defaults.chain(mappings).collect(), "dropped from the environment"),
             (undeclared, "stored values dropped because the template no longer declares them"),
             (omitted, "stored values dropped in favour of their defaults because they were not given again"),
             (untagged, "tags dropped because they were not given again"),
@@ -79,17 +102,46 @@ impl Definition {
         Ok(patched)
     }
 
+    /// Each parameter's value in force, with `upper` layers, weakest first, over the set's.
+    pub fn effective(
+        &self,
+        template: &Template,
+        upper: &[(ValueSource, &Values)],
+    ) -> Vec<(String, Value, ValueSource)> {
+        let own = [(ValueSource::Environment, &self.environment.parameter_defaults), (ValueSource::Set, &self.values)];
+        effective_values(template, &[&own, upper].concat())
+    }
+
+    /// Checks the values that a stack would get with `upper` laid over the set's.
+    pub(crate) fn check_with(&self, upper: &Values, template: &Template) -> Result<(), Refusal> {
+        self.environment
+            .parameter_defaults
+            .clone()
+            .declared_by(template)
+            .under(&self.values)
+            .under(upper)
+            .check(template)
+    }
+
+    /// The parameters whose values differ from what `other` gives them.
+    pub(crate) fn changed_values(&self, other: &Self, template: &Template) -> Vec<String> {
+        let before: BTreeMap<_, _> =
+            other.effective(template, &[]).into_iter().map(|(name, value, _)| (name, value)).collect();
+        let now = self.effective(template, &[]).into_iter();
+        now.filter(|(name, value, _)| before.get(name).is_none_or(|before| before.reveal() != value.reveal()))
+            .map(|(name, ..)| name)
+            .collect()
+    }
+
     /// Whether a stack deployed from `other` has this template and these values.
     pub(crate) fn deploys_same_as(&self, other: &Self, template: &Template) -> bool {
-        let texts = |values| -> Vec<_> {
-            let effective = effective_values(template, &[(ValueSource::Set, values)]);
-            effective.into_iter().map(|(_, value, _)| value.reveal().to_owned()).collect()
-        };
-        self.template == other.template && texts(&self.values) == texts(&other.values)
+        (&self.template, &self.environment) == (&other.template, &other.environment)
+            && self.changed_values(other, template).is_empty()
     }
 
     fn check(&self, template: &Template) -> Result<(), Refusal> {
-        self.values.check(template)?;
+        self.check_with(&Values::default(), template)?;
+        self.environment.check(template)?;
         for (capability, needed_by) in template.required_capabilities() {
             if !self.capabilities.iter().any(|given| given.covers(capability)) {
                 return Err(Refusal::MissingCapability { capability, needed_by });

@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::Region;
+use stackfleet_template::Template;
+
+use crate::ids::{AccountId, Region};
+use crate::refusal::Refusal;
 
 #[derive(
     Debug,
@@ -24,11 +27,36 @@ use crate::ids::Region;
 #[strum(serialize_all = "lowercase")]
 pub enum Driver {
     CloudFormation,
+    Heat,
     Local,
     Noop,
 }
 
 impl Driver {
+    pub(crate) fn check_template(self, template: &Template) -> Result<(), Refusal> {
+        match (self, template.is_hot()) {
+            (Self::Heat, false) => {
+                Err(Refusal::invalid("template", "the heat driver needs one with heat_template_version"))
+            }
+            (Self::CloudFormation | Self::Local, true) => Err(Refusal::invalid(
+                "template",
+                format!("it is one of Heat's, which the {self} driver cannot deploy; use the heat driver"),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_accounts<'a>(
+        self,
+        field: &str,
+        accounts: impl IntoIterator<Item = &'a AccountId>,
+    ) -> Result<(), Refusal> {
+        let mut accounts = accounts.into_iter().enumerate().filter(|_| self != Self::Heat);
+        accounts.try_for_each(|(index, account)| {
+            account.check_aws().map_err(|problem| Refusal::invalid(format!("{field}[{index}]"), problem))
+        })
+    }
+
     /// `home` is the set's home region.
     pub(crate) fn check_region(self, region: &Region, home: &Region) -> Result<(), String> {
         if self != Self::CloudFormation {

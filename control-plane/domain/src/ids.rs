@@ -61,16 +61,23 @@ fn is_word(text: &str, first: fn(&u8) -> bool) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-text_id!(AccountId, |text| match (text.len(), text.bytes().all(|byte| byte.is_ascii_digit())) {
-    (12, true) => Ok(()),
-    (8..12, true) => Err("an account id, which has 12 digits; has it lost its leading zeros?"),
-    _ => Err("an account id, which has 12 digits"),
-});
+/// Names that become folders and parts of URLs.
+fn is_place(text: &str, longest: usize) -> bool {
+    text.len() <= longest
+        && text.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
+}
 
-text_id!(Region, |text| require(
-    is_word(text, u8::is_ascii_alphanumeric),
-    "a region: use up to 128 letters, digits and hyphens"
-));
+text_id!(
+    /// An AWS account, or an OpenStack project. Each driver says which it takes.
+    AccountId,
+    |text| match (text.len(), text.bytes().all(|byte| byte.is_ascii_digit())) {
+        (8..12, true) => Err("an account id, which has 12 digits; has it lost its leading zeros?"),
+        _ => require(is_place(text, 64), "an account id, which has 12 digits, or the id or name of an OpenStack project"),
+    }
+);
+
+text_id!(Region, |text| require(is_place(text, 128), "a region: use up to 128 letters, digits and hyphens"));
 
 text_id!(SetName, |text| require(
     is_word(text, u8::is_ascii_alphabetic),
@@ -114,7 +121,7 @@ text_id!(RoleName, |text| require(is_role_name(text), "a role's name: use up to 
 text_id!(RoleArn, |text| {
     let is_role =
         |resource: &str| resource.starts_with("role/") && resource.rsplit('/').next().is_some_and(is_role_name);
-    let is_arn = matches!(arn_parts(text), Some(["iam", "", account, resource]) if account.parse::<AccountId>().is_ok() && is_role(resource));
+    let is_arn = matches!(arn_parts(text), Some(["iam", "", account, resource]) if account.parse::<AccountId>().is_ok_and(|id| id.check_aws().is_ok()) && is_role(resource));
     require(is_arn, "a role's ARN, such as arn:aws:iam::123456789012:role/Name")
 });
 
@@ -178,6 +185,11 @@ impl fmt::Display for SetId {
 }
 
 impl AccountId {
+    pub(crate) fn check_aws(&self) -> Result<(), MalformedId> {
+        let is_aws = self.0.len() == 12 && self.0.bytes().all(|byte| byte.is_ascii_digit());
+        if is_aws { Ok(()) } else { Err(MalformedId::new(&self.0, "an account id, which has 12 digits")) }
+    }
+
     /// Who callers are until an organization names its own management account.
     pub fn default_administrator() -> Self {
         Self("123456789012".into())

@@ -12,7 +12,7 @@ use crate::settings::PermissionModel;
 use crate::stack_set::{SetPatch, StackSet};
 use crate::target_spec::{AccountFilter, Audience, check_regions};
 use crate::targets::{Grid, IfMissing, Targets};
-use crate::values::{Given, Value, ValueChanges, ValueSource, Values, effective_values};
+use crate::values::{Given, Value, ValueChanges, Values};
 
 const MAX_STACKS: usize = 10_000;
 
@@ -40,13 +40,11 @@ impl ObservedStack {
         if self.template.as_ref().is_some_and(|observed| !is_same_template(observed, body)) {
             return Err(Refusal::invalid("template", "the stack's is not the same as the set's"));
         }
-        let differing = effective_values(template, &[(ValueSource::Set, &definition.values)]).into_iter().filter_map(
-            |(name, value, _)| {
-                let observed =
-                    self.values.get(&name).filter(|observed| !value.is_secret() && *observed != value.reveal())?;
-                Some((name, Value::new(observed.clone())))
-            },
-        );
+        let differing = definition.effective(template, &[]).into_iter().filter_map(|(name, value, _)| {
+            let observed =
+                self.values.get(&name).filter(|observed| !value.is_secret() && *observed != value.reveal())?;
+            Some((name, Value::new(observed.clone())))
+        });
         Ok(differing.collect())
     }
 

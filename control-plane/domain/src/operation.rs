@@ -10,6 +10,7 @@ use crate::rules::TargetRule;
 use crate::settings::{AutoDeployment, PermissionModel};
 use crate::stack_set::SetPatch;
 use crate::target_spec::TargetSpec;
+use crate::targets::Targets;
 use crate::values::ValueChanges;
 
 const MAX_QUEUED: usize = 20_000;
@@ -86,9 +87,11 @@ pub enum Change {
         targets: TargetSpec,
         retain_stacks: bool,
     },
-    /// Deletes the instances outside a manifest's targets, if the operation `after` succeeds.
+    /// Deletes the instances outside a manifest's targets, if the operation `after` succeeds. `spared`
+    /// were the targets at submission: an account that has left since is auto-deployment's business.
     Prune {
         rules: Vec<TargetRule>,
+        spared: Targets,
         after: Option<OperationKey>,
     },
     DetectDrift,

@@ -111,6 +111,7 @@ impl Organization {
     fn new(snapshot: Snapshot, before: Option<Self>) -> Result<Self, Refusal> {
         let Snapshot { management, root, units, accounts, delegates } = snapshot;
         Refusal::limit(units.len(), MAX_UNITS, "organizational units")?;
+        management.check_aws().map_err(|problem| Refusal::invalid("management_account", problem))?;
         if !root.is_root() {
             return Err(Refusal::invalid("root", format!("{root} is not a root's id, such as r-ab12")));
         }
@@ -149,6 +150,7 @@ impl Organization {
 
     fn check_member(&self, id: &AccountId, member: &Member) -> Result<(), Refusal> {
         let field = format!("account {id}");
+        id.check_aws().map_err(|problem| Refusal::invalid("accounts", problem))?;
         if !self.has_unit(&member.parent) {
             return Err(Refusal::invalid(field, format!("its parent {} is unknown", member.parent)));
         }

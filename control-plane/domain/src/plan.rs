@@ -33,12 +33,16 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
     /// Store `overrides` on the instance, and send a worker `values` to lay over the revision's.
-    Run { stack_name: String, overrides: Values, values: Values },
+    Run { stack_name: String, overrides: Values, values: Values, is_current: bool },
     /// The outcome is known without a worker.
     Settle(Outcome),
 }
 
 impl Plan {
+    pub fn changes_overrides(&self) -> bool {
+        self.overrides.is_some()
+    }
+
     pub fn needs_workers(&self) -> bool {
         !self.retain_stacks
     }
@@ -79,7 +83,15 @@ impl Plan {
         };
         let stack_name =
             self.import_at(&instance.account, &instance.region).map_or(instance.stack_name.as_str(), StackId::name);
-        Work::Run { stack_name: stack_name.to_owned(), overrides, values: values.declared_by(template) }
+        let values = values.declared_by(template);
+        let has_these = instance.deployed_revision == Some(self.revision)
+            && instance.deployed_values.clone().declared_by(template) == values;
+        Work::Run {
+            stack_name: stack_name.to_owned(),
+            overrides,
+            values,
+            is_current: has_these && instance.state.status == InstanceStatus::Current,
+        }
     }
 
     fn foregone(

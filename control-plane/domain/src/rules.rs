@@ -13,7 +13,7 @@ use crate::settings::PermissionModel;
 use crate::stack_set::StackSet;
 use crate::target_spec::{AccountFilter, Audience, TargetSpec, check_regions};
 use crate::targets::{Grid, IfMissing, Targets, sorted};
-use crate::values::{MASK, Values};
+use crate::values::Values;
 
 const MAX_RULES: usize = 1_000;
 
@@ -101,16 +101,13 @@ impl Rules {
         for (index, rule) in given.iter().enumerate() {
             let field = format!("targets[{index}]");
             rule.audience.check(&field, set, organization)?;
+            set.driver.check_accounts(&format!("{field}.exclude"), &rule.exclude)?;
             check_regions(&field, &rule.regions, set)?;
             if !rule.tags.is_empty() && organization.is_none() {
                 return Err(Refusal::NoOrganization);
             }
-            if let Some((name, _)) = rule
-                .values
-                .clone()
-                .declared_by(template)
-                .iter()
-                .find(|(_, value)| value.is_secret() && value.reveal() == MASK)
+            if let Some((name, _)) =
+                rule.values.clone().declared_by(template).iter().find(|(_, value)| value.is_secret() && value.is_mask())
             {
                 return Err(Refusal::invalid(
                     format!("{field}.parameters"),
@@ -118,8 +115,9 @@ impl Rules {
                 ));
             }
             if !rule.values.is_empty() {
-                let values = set.definition.values.under(&rule.values);
-                values.check(template).map_err(|refusal| Refusal::invalid(format!("{field}.parameters"), refusal))?;
+                set.definition
+                    .check_with(&rule.values, template)
+                    .map_err(|refusal| Refusal::invalid(format!("{field}.parameters"), refusal))?;
             }
         }
         Ok(())
@@ -182,14 +180,14 @@ impl Rules {
     }
 
     /// As in AWS, only units and regions are remembered: not the filter, and not the overrides.
-    pub(crate) fn remember(&mut self, created: &TargetSpec) -> Result<(), Refusal> {
-        for unit in &created.audience.units {
+    pub(crate) fn remember(&mut self, created: &Targets) -> Result<(), Refusal> {
+        for (unit, regions) in created.grids.iter().filter_map(|grid| Some((grid.unit.as_ref()?, &grid.regions))) {
             let rule =
                 match self.rules.iter().position(|rule| !rule.is_from_manifest && rule.unit.as_ref() == Some(unit)) {
                     Some(index) => &mut self.rules[index],
                     None => self.rules.push_mut(Rule { unit: Some(unit.clone()), ..Rule::default() }),
                 };
-            for region in &created.regions {
+            for region in regions {
                 rule.regions.extend((!rule.regions.contains(region)).then(|| region.clone()));
             }
         }

@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::admission::Layers;
 use crate::ids::{AccountId, Region, Revision};
 use crate::instance::{DetailedStatus, Instance, InstanceStatus};
 use crate::refusal::Refusal;
 use crate::stack_set::Population;
 use crate::targets::{IfMissing, Placement, Targets};
+use crate::values::Values;
+
+/// Beyond these, an instance whose values do not fit fails in the rollout instead of at submission.
+pub const MOST_LAYERS: usize = 100_000;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -74,7 +79,7 @@ impl Choice {
 
 impl Selection {
     /// Absent if it looks at every instance.
-    fn targets(&self) -> Option<&Targets> {
+    pub fn targets(&self) -> Option<&Targets> {
         match self {
             Self::All | Self::Outside(_) => None,
             Self::Operable(targets) => targets.as_ref(),
@@ -126,6 +131,12 @@ impl Selection {
             Self::Behind { revision, resting, .. } => {
                 Choice::catch_up(instance, placement, *revision, resting.binary_search(account).is_ok())
             }
+            // So that it fails where people see it.
+            Self::Arrived { named, .. }
+                if instance.state.status == InstanceStatus::Inoperable && named.contains(account, region) =>
+            {
+                Choice::Move(placement)
+            }
             Self::Arrived { named, revision, .. } => {
                 let is_concerned =
                     named.contains(account, region) || instance.state.detail == DetailedStatus::SkippedSuspendedAccount;
@@ -164,6 +175,8 @@ pub struct Survey {
     pub chosen: BTreeMap<Region, u32>,
     /// Whether it would store anything at all.
     pub has_effect: bool,
+    /// One of the chosen instances for each combination of rule values and overrides.
+    layers: BTreeMap<(Values, Values), (AccountId, Region)>,
     existing: u64,
     overridden: u64,
     inoperable: u64,
@@ -176,10 +189,22 @@ impl Survey {
             *self.chosen.entry(region.clone()).or_default() += 1;
         }
         if let Some(instance) = instance {
+            if choice.is_target() && self.layers.len() < MOST_LAYERS {
+                let key = (instance.placement.values.clone(), instance.overrides.clone());
+                self.layers.entry(key).or_insert_with(|| (instance.account.clone(), region.clone()));
+            }
             self.existing += 1;
             self.overridden += u64::from(!instance.overrides.is_empty());
             self.inoperable += u64::from(instance.state.status == InstanceStatus::Inoperable);
         }
+    }
+
+    pub fn layers(&self) -> Vec<Layers> {
+        self.layers
+            .clone()
+            .into_iter()
+            .map(|((rule_values, overrides), (account, region))| Layers { account, region, rule_values, overrides })
+            .collect()
     }
 
     /// How many of a set's instances are not among the targets.

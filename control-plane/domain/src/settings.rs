@@ -15,6 +15,8 @@ const MAX_DEPENDENCIES: usize = 50;
 pub struct Settings {
     pub description: String,
     pub disable_rollback: bool,
+    /// After which the cloud gives up on a stack. Zero leaves that to the cloud.
+    pub timeout_minutes: u32,
     /// For operations that name no preferences of their own.
     pub default_preferences: Preferences,
     pub permission_model: PermissionModel,
@@ -86,6 +88,7 @@ impl Settings {
             description: patch.description.clone().unwrap_or(kept.description),
             disable_rollback: patch.disable_rollback.unwrap_or(kept.disable_rollback),
             default_preferences: patch.default_preferences.clone().unwrap_or(kept.default_preferences),
+            timeout_minutes: patch.timeout_minutes.unwrap_or(kept.timeout_minutes),
             permission_model,
             managed_execution: patch.managed_execution.unwrap_or(kept.managed_execution),
             auto_deployment: patch

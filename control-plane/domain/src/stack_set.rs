@@ -9,6 +9,7 @@ use uuid::Uuid;
 use crate::admission::Circumstances;
 use crate::definition::{Definition, TagChanges};
 use crate::driver::Driver;
+use crate::environment::EnvironmentChanges;
 use crate::ids::{AccountId, Digest, OperationKey, Region, Revision, RoleArn, RoleName, SetId, SetName};
 use crate::preferences::Preferences;
 use crate::refusal::Refusal;
@@ -55,7 +56,10 @@ pub struct SetPatch {
     pub values: Option<ValueChanges>,
     pub capabilities: Option<BTreeSet<Capability>>,
     pub tags: Option<TagChanges>,
+    pub environment: Option<EnvironmentChanges>,
     pub description: Option<String>,
+    /// Zero for none.
+    pub timeout_minutes: Option<u32>,
     pub disable_rollback: Option<bool>,
     pub default_preferences: Option<Preferences>,
     pub permission_model: Option<PermissionModel>,
@@ -85,6 +89,7 @@ impl StackSet {
         circumstances: &Circumstances<'_>,
     ) -> Result<Self, Refusal> {
         let digest = patch.template.clone().ok_or_else(|| Refusal::invalid("template", "a new stack set needs one"))?;
+        driver.check_template(template)?;
         let settings = Settings::default().patched(patch, &id, circumstances)?;
         if settings.permission_model == PermissionModel::ServiceManaged {
             circumstances.trusted()?;
@@ -115,7 +120,18 @@ impl StackSet {
         if set.settings.permission_model == PermissionModel::SelfManaged {
             set.rules = Rules::default();
         }
+        self.driver.check_template(template)?;
         set.definition = self.definition.patched(patch, template, notices)?;
+        let is_fixed = |name: &String| {
+            let existed =
+                set.definition.template == self.definition.template || self.definition.values.get(name).is_some();
+            existed
+                && !circumstances.population.is_empty()
+                && template.parameter(name).is_ok_and(|one| one.is_immutable)
+        };
+        if let Some(name) = set.definition.changed_values(&self.definition, template).into_iter().find(is_fixed) {
+            return Err(Refusal::invalid("parameters", format!("`{name}` is immutable, and the set has instances")));
+        }
         if set.definition != self.definition {
             set.revision = Revision(self.revision.0 + 1);
             if !set.definition.deploys_same_as(&self.definition, template) {

@@ -52,6 +52,7 @@ impl Audience {
         organization: Option<&Organization>,
     ) -> Result<(), Refusal> {
         let invalid = |part: &str, problem: &str| Err(Refusal::invalid(format!("{field}.{part}"), problem));
+        set.driver.check_accounts(&format!("{field}.accounts"), &self.accounts)?;
         Refusal::limit(self.units.len(), MAX_UNITS, "organizational units")?;
         if !self.units.is_empty() && set.settings.permission_model == PermissionModel::SelfManaged {
             return invalid(
@@ -147,6 +148,7 @@ impl TargetSpec {
             if self.audience != Audience::default() || !self.regions.is_empty() || self.all_regions {
                 return invalid("instances", "name either instances, or accounts and regions");
             }
+            set.driver.check_accounts("targets.instances", self.instances.iter().map(|(account, _)| account))?;
             return self
                 .instances
                 .iter()

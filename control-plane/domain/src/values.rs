@@ -27,6 +27,11 @@ impl Value {
         self.is_secret
     }
 
+    /// Ours, or Heat's.
+    pub(crate) fn is_mask(&self) -> bool {
+        self.text == MASK || self.text == "******"
+    }
+
     /// For people.
     pub fn shown(&self) -> &str {
         if self.is_secret { MASK } else { &self.text }
@@ -77,6 +82,10 @@ impl Values {
     /// Those that `template` declares, marked secret where it says `NoEcho`.
     pub fn declared_by(mut self, template: &Template) -> Self {
         self.0.retain(|name, _| template.declares(name));
+        self.marked_by(template)
+    }
+
+    pub(crate) fn marked_by(mut self, template: &Template) -> Self {
         for (name, value) in &mut self.0 {
             value.is_secret |= template.parameter(name).is_ok_and(|parameter| parameter.no_echo);
         }
@@ -138,7 +147,7 @@ impl ValueChanges {
         let previous = stored.get(name);
         let is_secret = previous.is_some_and(Value::is_secret) || template.parameter(name).is_ok_and(|one| one.no_echo);
         let is_resent = previous.is_some_and(|previous| previous.text == value.text);
-        (!(is_resent || is_secret && value.text == MASK)).then_some(value)
+        (!(is_resent || is_secret && value.is_mask())).then_some(value)
     }
 }
 
@@ -146,13 +155,17 @@ impl ValueChanges {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ValueSource {
     Default,
+    Environment,
     Set,
     Rule,
     Override,
 }
 
 /// The value of each parameter, in the template's order. `layers` go from weakest to strongest.
-pub fn effective_values(template: &Template, layers: &[(ValueSource, &Values)]) -> Vec<(String, Value, ValueSource)> {
+pub(crate) fn effective_values(
+    template: &Template,
+    layers: &[(ValueSource, &Values)],
+) -> Vec<(String, Value, ValueSource)> {
     template
         .parameters()
         .filter_map(|parameter| {

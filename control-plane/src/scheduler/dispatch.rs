@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, Work};
+use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, Verdict, Work};
 
 use super::CHUNK;
 use super::engine::Step;
@@ -87,10 +87,19 @@ impl Step<'_> {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
             let revision = context.plan.revision_for(&instance);
             let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
-            let (stack_name, overrides, values) =
+            let (stack_name, overrides, values, is_current) =
                 match context.plan.work(&instance, attempt, &release.template, organization.as_deref()) {
-                    Work::Run { stack_name, overrides, values } => (stack_name, overrides, values),
+                    Work::Run { stack_name, overrides, values, is_current } => {
+                        (stack_name, overrides, values, is_current)
+                    }
                     Work::Settle(outcome) => {
+                        // They are due when the account is active again.
+                        if outcome.verdict == Verdict::Skipped && context.plan.changes_overrides() {
+                            self.ledger.overrides.push((
+                                instance.key,
+                                context.plan.overrides_after(&instance.overrides, &release.template),
+                            ));
+                        }
                         self.ledger.record(
                             &context,
                             Ending { target, outcome, revision, attempts: attempt - 1, worker: "" },
@@ -110,7 +119,7 @@ impl Step<'_> {
             }
             let worker = worker.profile.worker.clone();
             leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
-            let task = Task { lease: id, attempt, target, stack_name, values };
+            let task = Task { lease: id, attempt, target, stack_name, stack_id: instance.stack_id, values, is_current };
             tasks.entry((session, operation, revision)).or_default().push(task);
         }
         if leases.is_empty() {

@@ -51,8 +51,10 @@ pub(crate) struct Task {
     pub attempt: u32,
     pub target: Target,
     pub stack_name: String,
+    pub stack_id: Option<String>,
     /// To lay over the set's.
     pub values: Values,
+    pub is_current: bool,
 }
 
 /// What a step has committed to. Nothing of it may be sent before the commit.

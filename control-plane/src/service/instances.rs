@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use stackfleet_domain::{
     AccountId, Instance, InstanceFilter, Inventory, OperationId, Outputs, Refusal, Region, ResourceDrift, ValueSource,
-    effective_values,
 };
 
 use super::{Page, Parameters, SCANNED_PER_PAGE, Service, SetRef};
@@ -43,12 +42,9 @@ impl Service {
         let mut view = views(&mut tx, found).await?.pop().ok_or(Refusal::InstanceNotFound { account, region })?;
 
         let definition = &stored.set.definition;
-        let layers = [
-            (ValueSource::Set, &definition.values),
-            (ValueSource::Rule, &view.instance.placement.values),
-            (ValueSource::Override, &view.instance.overrides),
-        ];
-        view.parameters = effective_values(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
+        let layers =
+            [(ValueSource::Rule, &view.instance.placement.values), (ValueSource::Override, &view.instance.overrides)];
+        view.parameters = definition.effective(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
         (view.outputs, view.inventory, view.drifts) = instances::details(&mut tx, view.instance.key).await?;
         Ok(view)
     }

@@ -2,14 +2,13 @@
 
 use stackfleet_domain::{
     AWAITED_TEMPLATE, AccountId, Caller, Change, Digest, Driver, OperationId, Population, Preferences, Refusal,
-    Request, RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet, ValueSource,
-    effective_values,
+    Request, RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
 };
 use stackfleet_template::Template;
 use uuid::Uuid;
 
 use super::{OperationView, Page, Parameters, Service, SetRef, Submission, standing};
-use crate::catalog::Upload;
+use crate::catalog::{Files, Upload};
 use crate::clock;
 use crate::error::Result;
 use crate::scheduler::launch::Surroundings;
@@ -22,6 +21,7 @@ pub(crate) struct NewSet {
     pub driver: Option<Driver>,
     pub patch: SetPatch,
     pub upload: Option<Upload>,
+    pub files: Files,
     /// In place of a template.
     pub stack: Option<StackId>,
     pub token: Option<RequestToken>,
@@ -38,7 +38,7 @@ pub(crate) struct SetView {
 impl Service {
     /// A set that is made from a stack comes with the operation that imports it.
     pub async fn create_set(&self, new: NewSet) -> Result<(SetView, Option<OperationView>)> {
-        let NewSet { caller, name, driver, mut patch, upload, stack, token, traceparent } = new;
+        let NewSet { caller, name, driver, mut patch, upload, files, stack, token, traceparent } = new;
         let upload = match (upload, &stack) {
             (Some(upload), None) => upload,
             (None, Some(_)) => self.catalog.check(AWAITED_TEMPLATE.to_owned()).await?,
@@ -55,6 +55,7 @@ impl Service {
             let stored = match sets::find(&mut tx, &new.scope, &new.name, None).await? {
                 None => {
                     upload.store(&mut tx).await?;
+                    files.store(&mut tx).await?;
                     sets::insert(&mut tx, new, token, clock::now()).await?
                 }
                 Some(stored) if token.is_none() || stored.request_token != token => Err(Refusal::NameTaken(new.name))?,
@@ -71,7 +72,7 @@ impl Service {
                     traceparent,
                     ..Submission::new(set, request)
                 };
-                operation = service.enqueue(&mut tx, &submission).await?.pop();
+                operation = service.enqueue(&mut tx, &submission, None).await?.pop();
             }
             let view = service.view_set(&mut tx, stored).await?;
             tx.commit().await?;
@@ -156,7 +157,7 @@ impl Service {
     async fn view_set(&self, tx: &mut Transaction, stored: StoredSet) -> Result<SetView> {
         let definition = &stored.set.definition;
         let template = self.catalog.get(tx, &definition.template).await?;
-        let parameters = effective_values(&template, &[(ValueSource::Set, &definition.values)]);
+        let parameters = definition.effective(&template, &[]);
         Ok(SetView { population: sets::population(tx, stored.key).await?, parameters, stored })
     }
 }

@@ -3,22 +3,25 @@
 //! The checks run twice. The first time is on a snapshot, where they may take as long as the set is
 //! large. The second is under the write lock, without looking at instances, in case the set changed.
 
+use std::sync::Arc;
+
 use stackfleet_domain::{
-    Change, Circumstances, Driver, Footprint, OperationId, OperationKey, Population, Refusal, Request, Selection,
-    Start, resolve,
+    Change, Circumstances, Driver, Footprint, Layers, OperationId, OperationKey, Population, Refusal, Request,
+    Selection, Start, Targets, Values, resolve,
 };
+use stackfleet_template::Template;
 use uuid::Uuid;
 
 use super::operations::view;
 use super::{OperationView, Service, SetRef, standing};
-use crate::catalog::Upload;
+use crate::catalog::{Files, Upload};
 use crate::clock;
 use crate::error::Result;
 use crate::scheduler::launch::{self, Surroundings};
 use crate::scheduler::{listing, queueing};
 use crate::store::operations::{self, NewOperation};
 use crate::store::sets::{self, StoredSet};
-use crate::store::{Transaction, queue};
+use crate::store::{Transaction, instances, queue};
 
 pub(crate) struct Submission {
     pub set: SetRef,
@@ -26,6 +29,7 @@ pub(crate) struct Submission {
     pub driver: Option<Driver>,
     pub request: Request,
     pub upload: Option<Upload>,
+    pub files: Files,
     pub id: OperationId,
     pub refuse_if_busy: bool,
     /// For a manifest: whether to delete what is outside its targets.
@@ -52,12 +56,14 @@ struct Sound {
     footprint: Footprint,
     blocker: Option<OperationKey>,
     start: Start,
+    template: Arc<Template>,
 }
 
 struct Advice {
     notices: Vec<String>,
     is_needless: bool,
-    needs_pruning: bool,
+    /// Present if there is something to prune: the targets that are to stay.
+    spared: Option<Targets>,
 }
 
 impl Submission {
@@ -68,6 +74,7 @@ impl Submission {
             driver: None,
             request,
             upload: None,
+            files: Files::default(),
             id,
             refuse_if_busy: false,
             prune: false,
@@ -79,23 +86,22 @@ impl Submission {
 impl Service {
     pub async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
-        let Advice { mut notices, is_needless, needs_pruning } = match self.examine(&mut tx, &submission).await? {
+        let Advice { mut notices, is_needless, spared } = match self.examine(&mut tx, &submission).await? {
             Examined::Repeat(operations) => return Ok(Submitted { operations, notices: Vec::new() }),
             Examined::Sound(sound) => advise(&mut tx, *sound, &submission).await?,
         };
         drop(tx);
-        match (is_needless, &submission.request.change) {
-            (true, Change::Apply { rules, .. }) if needs_pruning => {
-                submission.request.change = Change::Prune { rules: rules.clone(), after: None };
+        match (is_needless, &submission.request.change, &spared) {
+            (true, Change::Apply { rules, .. }, Some(spared)) => {
+                submission.request.change = Change::Prune { rules: rules.clone(), spared: spared.clone(), after: None };
                 submission.id = submission.id.of_prune();
             }
-            (true, _) => return Ok(Submitted { operations: Vec::new(), notices }),
-            (false, _) => notices.extend(submission.upload.iter().flat_map(Upload::notices)),
+            (true, ..) => return Ok(Submitted { operations: Vec::new(), notices }),
+            (false, ..) => notices.extend(submission.upload.iter().flat_map(Upload::notices)),
         }
-        submission.prune = needs_pruning;
         let write = async move |service: Self| {
             let mut tx = service.store.write().await?;
-            let operations = service.enqueue(&mut tx, &submission).await?;
+            let operations = service.enqueue(&mut tx, &submission, spared).await?;
             tx.commit().await?;
             service.scheduler.wake();
             Ok(operations)
@@ -119,6 +125,7 @@ impl Service {
                 footprint,
                 blocker: None,
                 start,
+                template: upload.template.clone(),
             })));
         };
         stored.set.check_driver(*driver)?;
@@ -153,10 +160,17 @@ impl Service {
             footprint,
             blocker,
             start,
+            template,
         })))
     }
 
-    pub(super) async fn enqueue(&self, tx: &mut Transaction, submission: &Submission) -> Result<Vec<OperationView>> {
+    /// With `spared`, a manifest is followed by a prune.
+    pub(super) async fn enqueue(
+        &self,
+        tx: &mut Transaction,
+        submission: &Submission,
+        spared: Option<Targets>,
+    ) -> Result<Vec<OperationView>> {
         let Submission { request, id, traceparent, .. } = submission;
         let now = clock::now();
         let Sound { stored, footprint, blocker, start, .. } = match self.examine(tx, submission).await? {
@@ -166,6 +180,7 @@ impl Service {
         if let Some(upload) = &submission.upload {
             upload.store(tx).await?;
         }
+        submission.files.store(tx).await?;
         let stored = match stored {
             Some(stored) => stored,
             None => sets::insert(tx, start.set.clone(), None, now).await?,
@@ -177,9 +192,11 @@ impl Service {
         if blocker.is_none() {
             launch::start(tx, &self.catalog, keys[0], (&stored, start), now).await?;
         }
-        if let (Change::Apply { rules, .. }, true) = (&request.change, submission.prune) {
-            let request =
-                &Request { change: Change::Prune { rules: rules.clone(), after: Some(keys[0]) }, ..request.clone() };
+        if let (Change::Apply { rules, .. }, Some(spared)) = (&request.change, spared) {
+            let request = &Request {
+                change: Change::Prune { rules: rules.clone(), spared, after: Some(keys[0]) },
+                ..request.clone()
+            };
             let new = NewOperation {
                 set: stored.key,
                 id: &id.of_prune(),
@@ -226,24 +243,42 @@ async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Subm
 }
 
 async fn advise(tx: &mut Transaction, sound: Sound, submission: &Submission) -> Result<Advice> {
-    let Sound { stored, population, blocker, start, .. } = sound;
-    let Start { set, selection, preferences, mut notices, .. } = start;
+    let Sound { stored, population, blocker, start, template, .. } = sound;
+    let Start { set, selection, preferences, .. } = &start;
+    let mut notices = start.notices.clone();
+    let spared = selection.targets().filter(|_| submission.prune).cloned();
     let is_manifest = matches!(selection, Selection::Behind { .. });
     if blocker.is_none() && (is_manifest || !submission.request.preferences.is_empty()) {
         notices.extend(preferences.order_notice(&selection.regions(&population)));
     }
+    if let Some(stored) = stored.as_ref().filter(|stored| blocker.is_none() && stored.set.revision != set.revision) {
+        let mut layers = instances::layers(tx, stored.key).await?;
+        // A manifest brings rule values of its own, which have been checked.
+        layers.iter_mut().filter(|_| is_manifest).for_each(|layers| layers.rule_values = Values::default());
+        check_layers(&start, &layers, &template, &mut notices)?;
+    }
     // Behind a queue, the instances of now say nothing about those that it will meet.
-    if blocker.is_some() || !selection.needs_survey() {
+    if blocker.is_some() || !(selection.needs_survey() || start.plan.changes_overrides()) {
         notices.extend(preferences.narrowing_notice(selection.region_sizes(&population)));
-        return Ok(Advice { notices, is_needless: false, needs_pruning: submission.prune });
+        return Ok(Advice { notices, is_needless: false, spared });
     }
     let survey =
-        listing::survey(tx, (stored.as_ref().map(|stored| stored.key), &population), &selection, |_| false).await?;
+        listing::survey(tx, (stored.as_ref().map(|stored| stored.key), &population), selection, |_| false).await?;
     notices.extend(preferences.narrowing_notice(survey.chosen.values().copied()));
+    if start.plan.changes_overrides() {
+        check_layers(&start, &survey.layers(), &template, &mut notices)?;
+    }
     let outsiders = survey.outsiders(&population);
     if is_manifest {
         notices.extend(survey.manifest_notices(if submission.prune { 0 } else { outsiders }));
     }
-    let is_needless = is_manifest && !survey.has_effect && stored.is_some_and(|stored| stored.set == set);
-    Ok(Advice { notices, is_needless, needs_pruning: submission.prune && outsiders > 0 })
+    let is_needless = is_manifest && !survey.has_effect && stored.is_some_and(|stored| stored.set == *set);
+    Ok(Advice { notices, is_needless, spared: spared.filter(|_| outsiders > 0) })
+}
+
+fn check_layers(start: &Start, all: &[Layers], template: &Template, notices: &mut Vec<String>) -> Result<()> {
+    for layers in all {
+        notices.extend(start.check_instance(layers, template)?.filter(|notice| !notices.contains(notice)));
+    }
+    Ok(())
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use stackfleet_domain::{
     AccountId, DetailedStatus, DriftStatus, Driver, Instance, InstanceFilter, InstanceKey, InstanceState,
-    InstanceStatus, Inventory, OperationKey, Outputs, Placement, Region, ResourceDrift, Revision, SetKey, SetName,
-    Time, Values,
+    InstanceStatus, Inventory, Layers, MOST_LAYERS, OperationKey, Outputs, Placement, Region, ResourceDrift, Revision,
+    SetKey, SetName, Time, Values,
 };
 
 use super::column::{Json, Row, ToCell};
@@ -119,6 +119,19 @@ pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs,
         .bind(key)
         .one(tx, |row| Ok((row.take()?, row.take_json::<Option<_>>()?.unwrap_or_default(), row.take()?)))
         .await
+}
+
+/// Each combination of rule values and overrides that the set's instances have.
+pub async fn layers(tx: &mut Transaction, set: SetKey) -> Result<Vec<Layers>> {
+    sql("SELECT account, region, rule_values, overrides FROM instance WHERE id IN (
+             SELECT MIN(id) FROM instance WHERE set_id = ? AND (rule_values IS NOT NULL OR overrides IS NOT NULL)
+             GROUP BY rule_values, overrides LIMIT ?)")
+    .bind(set)
+    .bind(MOST_LAYERS)
+    .rows(tx, |row| {
+        Ok(Layers { account: row.take()?, region: row.take()?, rule_values: row.take()?, overrides: row.take()? })
+    })
+    .await
 }
 
 /// The set of this driver that has a stack of this name there.

@@ -2,4 +2,5 @@
 
 mod checking;
 mod evaluating;
+mod hot;
 mod values;

@@ -53,6 +53,7 @@ async fn only_stacks_that_were_imported_are_released_and_an_interrupted_run_can_
 
     cluster.ok("set import --from-aws old").await.says("3 of 4 stacks").says("outdated").says("-P Secret=VALUE");
     cluster.run("set import --from-aws old --execute").await.exits(2).says("-P Secret=VALUE");
+    cluster.run(&format!("set import --from-aws old --execute -P Secret=x --accounts {}", account(5))).await.exits(2);
     cluster.run("set show old").await.exits(2);
 
     let execute = "set import --from-aws old --execute -P Secret=hunter2";

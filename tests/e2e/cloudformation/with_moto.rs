@@ -222,4 +222,11 @@ async fn a_stack_made_by_hand_is_imported_and_then_follows_the_set() {
         (probe(&moto, &id, "us-east-1").await, moto.stacks(&id, "us-east-1").await),
         (json!(format!("next in {id}")), stacks)
     );
+
+    // Someone replaces it with a stack of their own, by the same name.
+    moto.query(("cloudformation", &id, "us-east-1"), &[("Action", "DeleteStack"), ("StackName", "by-hand")]).await;
+    moto.query(("cloudformation", &id, "us-east-1"), &fields).await;
+    cluster.run("set update app -P Env=last").await.exits(1).says("its name now belongs to");
+    cluster.ok(&format!("instances delete app --accounts {id} --all-regions")).await;
+    assert_eq!(probe(&moto, &id, "us-east-1").await, format!("dev in {id}"));
 }

@@ -101,7 +101,7 @@ impl Cluster {
 
     /// Returns once it is connected.
     pub async fn worker(&self, name: &str) -> Process {
-        let mut worker = self.desk.start(&format!("worker --driver cloudformation,local,noop --name {name}"));
+        let mut worker = self.desk.start(&format!("worker --driver cloudformation,heat,local,noop --name {name}"));
         worker.says("connected name").await;
         worker
     }

@@ -4,8 +4,10 @@
 //! awaits [`crate::lease::Lease::confirm`] before each change.
 
 mod cloudformation;
+mod heat;
 mod local;
 mod noop;
+mod patience;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -38,6 +40,8 @@ pub(crate) trait Driver: Send + Sync {
 pub enum DriverConfig {
     /// Deploys to AWS accounts. Large templates go through `template_bucket`, or else a bucket in each target.
     CloudFormation { template_bucket: Option<String> },
+    /// Deploys to OpenStack projects: through Keystone, or straight to `endpoint` with no authentication.
+    Heat { endpoint: Option<String> },
     /// Keeps each resource as a file under `root`.
     Local { root: PathBuf },
     /// Succeeds at once.
@@ -50,6 +54,7 @@ impl DriverConfig {
             Self::CloudFormation { template_bucket } => {
                 ("cloudformation", Box::new(cloudformation::CloudFormation::new(template_bucket.clone())))
             }
+            Self::Heat { endpoint } => ("heat", Box::new(heat::Heat::new(endpoint.clone()))),
             Self::Local { root } => ("local", Box::new(local::Local::new(root.clone()))),
             Self::Noop => ("noop", Box::new(noop::Noop)),
         }

@@ -5,8 +5,9 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use stackfleet_domain::{
-    Amount, Audience, AutoDeployment, CallAs, Caller, Edit, Given, ListError, MAX_LIST_BYTES, Preferences, Refusal,
-    Region, SetPatch, TagChanges, TargetRule, TargetSpec, Value, ValueChanges, parse_account_list,
+    Amount, Audience, AutoDeployment, CallAs, Caller, Digest, Edit, Environment, EnvironmentChanges, Given, ListError,
+    MAX_LIST_BYTES, Preferences, Refusal, Region, SetPatch, TagChanges, TargetRule, TargetSpec, Value, ValueChanges,
+    Values, parse_account_list,
 };
 use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
@@ -14,7 +15,7 @@ use stackfleet_template::MAX_TEMPLATE_BYTES;
 use strum::VariantNames;
 
 use super::enums::Wire;
-use crate::catalog::Upload;
+use crate::catalog::{Files, Upload};
 use crate::service::{Service, SetRef};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -96,7 +97,7 @@ pub(super) async fn listed<T: FromStr<Err: Display>>(
 pub(super) async fn spec(
     service: &Service,
     spec: Option<v1::StackSetSpec>,
-) -> crate::error::Result<(SetPatch, Option<Upload>)> {
+) -> crate::error::Result<(SetPatch, Option<Upload>, Files)> {
     let spec = spec.unwrap_or_default();
     let upload = match spec.template {
         Some(Template::TemplateBody(body)) => Some(service.catalog.check(body).await?),
@@ -110,7 +111,10 @@ pub(super) async fn spec(
     };
     let capabilities =
         |given: v1::Capabilities| given.names.iter().map(|name| one_of("capabilities", name)).collect::<Result<_>>();
+    let mut files = Files::default();
     let patch = SetPatch {
+        environment: spec.environment.map(|changes| environment(changes, &mut files)).transpose()?,
+        timeout_minutes: spec.timeout_minutes,
         template: upload.as_ref().map(|upload| upload.digest.clone()),
         values: changes("parameters", spec.parameters)?,
         capabilities: spec.capabilities.map(capabilities).transpose()?,
@@ -128,7 +132,40 @@ pub(super) async fn spec(
         administration_role: edit("administration_role_arn", spec.administration_role_arn)?,
         execution_role: edit("execution_role_name", spec.execution_role_name)?,
     };
-    Ok((patch, upload))
+    Ok((patch, upload, files))
+}
+
+fn environment(changes: v1::EnvironmentChanges, uploaded: &mut Files) -> Result<EnvironmentChanges> {
+    let registry = Some(changes.resource_registry.as_str()).filter(|text| !text.is_empty()).unwrap_or("{}");
+    let mut given = Environment {
+        parameter_defaults: explicit("environment.parameter_defaults", changes.parameter_defaults)?,
+        resource_registry: serde_json::from_str(registry)
+            .map_err(|problem| Refusal::invalid("environment.resource_registry", problem))?,
+        files: BTreeMap::new(),
+    };
+    for (name, body) in changes.files {
+        if body.len() > MAX_TEMPLATE_BYTES || body.contains('\0') {
+            return Err(Refusal::invalid(
+                "environment.files",
+                format!("{name} must be text of at most {MAX_TEMPLATE_BYTES} bytes"),
+            ));
+        }
+        given.files.insert(name, Digest::of(&body));
+        uploaded.0.push((Digest::of(&body), body));
+    }
+    Ok(EnvironmentChanges {
+        given,
+        cleared_defaults: changes.clear_parameter_defaults.into_iter().collect(),
+        keep_others: changes.keep_existing,
+    })
+}
+
+fn explicit(field: &str, values: Vec<v1::ParameterValue>) -> Result<Values> {
+    let value = |(name, given)| match given {
+        Given::Value(value) => Ok((name, value)),
+        Given::Previous => Err(Refusal::invalid(field, "use_previous_value has no meaning here")),
+    };
+    given(field, values)?.into_iter().map(value).collect()
 }
 
 pub(super) fn changes(field: &str, changes: Option<v1::ParameterChanges>) -> Result<Option<ValueChanges>> {
@@ -194,10 +231,6 @@ pub(super) async fn targets(service: &Service, targets: Option<v1::Targets>) -> 
 pub(super) fn rules(rules: Vec<v1::TargetRule>) -> Result<Vec<TargetRule>> {
     let rule = |(index, rule): (usize, v1::TargetRule)| {
         let field = |name: &str| format!("targets[{index}].{name}");
-        let explicit = |(name, given)| match given {
-            Given::Value(value) => Ok((name, value)),
-            Given::Previous => Err(Refusal::invalid(field("parameters"), "a rule has no previous values to keep")),
-        };
         Ok(TargetRule {
             audience: Audience {
                 accounts: each(&field("accounts"), &rule.accounts)?,
@@ -207,7 +240,7 @@ pub(super) fn rules(rules: Vec<v1::TargetRule>) -> Result<Vec<TargetRule>> {
             tags: rule.tags,
             exclude: each(&field("exclude"), &rule.exclude)?,
             regions: each(&field("regions"), &rule.regions)?,
-            values: given(&field("parameters"), rule.parameters)?.into_iter().map(explicit).collect::<Result<_>>()?,
+            values: explicit(&field("parameters"), rule.parameters)?,
         })
     };
     rules.into_iter().enumerate().map(rule).collect()

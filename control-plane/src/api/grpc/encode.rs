@@ -19,6 +19,19 @@ pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -
         name: set.name.to_string(),
         id: set.id().to_string(),
         arn: set.scope.arn(&set.id()),
+        timeout_minutes: set.settings.timeout_minutes,
+        environment: Some(v1::Environment {
+            parameter_defaults: texts(set.definition.environment.parameter_defaults.iter().map(|(name, _)| name)),
+            resource_registry: serde_json::Value::from(set.definition.environment.resource_registry.clone())
+                .to_string(),
+            files: set
+                .definition
+                .environment
+                .files
+                .iter()
+                .map(|(name, digest)| (name.clone(), digest.to_string()))
+                .collect(),
+        }),
         permission_model: set.settings.permission_model.to_wire(),
         managed_execution: set.settings.managed_execution,
         auto_deployment: (set.settings.permission_model == PermissionModel::ServiceManaged).then_some(

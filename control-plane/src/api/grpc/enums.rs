@@ -45,5 +45,5 @@ pair! {
     RegionConcurrency = RegionConcurrency { Sequential, Parallel }
     ResultStatus = ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
     SetStatus = StackSetStatus { Active, Deleted }
-    ValueSource = ParameterSource { Default, Set, Rule, Override }
+    ValueSource = ParameterSource { Default, Environment, Set, Rule, Override }
 }

@@ -42,7 +42,7 @@ impl StackSetService for Grpc {
     async fn create_stack_set(&self, request: Request<CreateStackSetRequest>) -> Reply<CreateStackSetResponse> {
         let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
+            let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let notices = upload.iter().flat_map(Upload::notices).collect();
             let new = NewSet {
                 caller: decode::caller(request.scope)?,
@@ -52,6 +52,7 @@ impl StackSetService for Grpc {
                 stack: decode::optional("stack_id", &request.stack_id)?,
                 patch,
                 upload,
+                files,
                 traceparent,
             };
             let (set, operation) = self.0.create_set(new).await?;
@@ -67,7 +68,7 @@ impl StackSetService for Grpc {
     async fn update_stack_set(&self, request: Request<UpdateStackSetRequest>) -> Reply<UpdateStackSetResponse> {
         let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
+            let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let targets = match request.targets {
                 Some(_) if patch.auto_deployment.is_some() => {
                     Err(Refusal::invalid("auto_deployment", "it cannot be given together with targets"))?
@@ -77,8 +78,9 @@ impl StackSetService for Grpc {
             };
             let set = decode::set(request.scope, &request.stack_set)?;
             let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, traceparent)?;
-            let (operation, notices) =
-                self.submit(Submission { driver: decode::driver(&request.driver)?, upload, ..submission }).await?;
+            let (operation, notices) = self
+                .submit(Submission { driver: decode::driver(&request.driver)?, upload, files, ..submission })
+                .await?;
             Ok(UpdateStackSetResponse { operation, notices })
         })
         .await
@@ -87,7 +89,7 @@ impl StackSetService for Grpc {
     async fn apply_stack_set(&self, request: Request<ApplyStackSetRequest>) -> Reply<ApplyStackSetResponse> {
         let (request, traceparent) = traced(request);
         reply(async {
-            let (patch, upload) = decode::spec(&self.0, request.spec).await?;
+            let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let set = SetRef {
                 caller: decode::caller(request.scope)?,
                 name: decode::required("name", &request.name)?,
@@ -95,8 +97,13 @@ impl StackSetService for Grpc {
             };
             let submission =
                 submission(set, Change::apply(patch, decode::rules(request.targets)?), request.options, traceparent)?;
-            let submission =
-                Submission { driver: decode::driver(&request.driver)?, upload, prune: request.prune, ..submission };
+            let submission = Submission {
+                driver: decode::driver(&request.driver)?,
+                upload,
+                files,
+                prune: request.prune,
+                ..submission
+            };
             let Submitted { operations, notices } = self.0.submit(submission).await?;
             Ok(ApplyStackSetResponse { operations: operations.into_iter().map(encode::operation).collect(), notices })
         })

@@ -214,11 +214,15 @@ fn assignment(Assignment { context, release, .. }: &Assignment) -> v1::Assignmen
         traceparent: context.traceparent.clone(),
         administration_role_arn: plan.settings.administration_role(&set.scope).unwrap_or_default(),
         execution_role_name: plan.settings.execution_role().to_owned(),
+        timeout_minutes: plan.settings.timeout_minutes,
+        parameter_defaults: parameters(&definition.environment.parameter_defaults),
+        resource_registry: serde_json::Value::from(definition.environment.resource_registry.clone()).to_string(),
+        files: definition.environment.files.iter().map(|(name, digest)| (name.clone(), digest.to_string())).collect(),
         tasks: Vec::new(),
     }
 }
 
-fn task(Task { lease, attempt, target, stack_name, values }: Task) -> v1::Task {
+fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current }: Task) -> v1::Task {
     v1::Task {
         lease: lease.0,
         attempt,
@@ -227,6 +231,8 @@ fn task(Task { lease, attempt, target, stack_name, values }: Task) -> v1::Task {
         region: target.region.to_string(),
         stack_name,
         parameters: parameters(&values),
+        current: is_current,
+        stack_id: stack_id.unwrap_or_default(),
     }
 }
 

@@ -15,11 +15,8 @@ use aws_smithy_runtime_api::client::runtime_plugin::RuntimePlugin;
 use moka::future::Cache;
 use tokio::sync::{OnceCell, Semaphore};
 
-use super::calls::{Fault, Kind};
+use crate::drivers::patience::{CALL_TIMEOUT, CALLS_AT_ONCE, Fault, Kind, root_cause};
 
-pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(15);
-/// A stack spends nearly all its time waiting, so a few connections serve very many.
-const CALLS_AT_ONCE: usize = 64;
 /// A chained role's session lasts an hour at most.
 const SESSION: Duration = Duration::from_secs(3_600);
 const RENEWED_BEFORE_EXPIRY: Duration = Duration::from_secs(300);
@@ -130,7 +127,7 @@ impl Aws {
                 }
                 _ => Fault::new(
                     Kind::Denied,
-                    format!("cannot load the worker's AWS credentials: {}", super::calls::root_cause(&error)),
+                    format!("cannot load the worker's AWS credentials: {}", root_cause(&error)),
                 ),
             }
         })

@@ -3,10 +3,11 @@
 use aws_sdk_cloudformation::types::{Capability, OnFailure, Parameter, Tag};
 use sha2::{Digest, Sha256};
 
-use super::calls::{Effect, Fault, Kind, Target};
+use super::calls::{Effect, Target};
 use super::stack::{Phase, Stack};
 use super::trail::Trail;
-use super::{gate, staging};
+use super::{gate, inspection, staging};
+use crate::drivers::patience::{Fault, Kind};
 use crate::job::{Deployed, Failure};
 
 /// Each turn acts, or finds that someone else has. Two actions are the most that a stack needs.
@@ -87,7 +88,17 @@ impl<'a> Deployment<'a> {
             let found = self.look().await?;
             let (step, stack) = match found.as_ref().map(|stack| (stack.phase(), stack)) {
                 Some((_, stack)) if self.was_last(&[Step::Create, Step::Update]) => return self.conclude(stack).await,
+                Some((_, stack)) if self.target.is_namesake(stack) => {
+                    self.stack_id.clear();
+                    return Err(Failure::new(format!(
+                        "the imported stack is gone, and its name now belongs to {}",
+                        stack.id
+                    )));
+                }
                 None | Some((Phase::Gone, _)) => (Step::Create, None),
+                Some((Phase::Stable, stack)) if inspection::is_up_to_date(self.target, stack).await? => {
+                    return Ok(stack.deployed());
+                }
                 Some((Phase::Stable | Phase::Paused, stack)) => (Step::Update, Some(stack)),
                 Some((Phase::Husk, stack)) => (Step::Clear, Some(stack)),
                 Some((Phase::RollbackStalled, stack)) if !self.taken.contains(&Step::ContinueRollback) => {
@@ -130,7 +141,7 @@ impl<'a> Deployment<'a> {
 
     async fn remove(&mut self) -> Result<(), Failure> {
         for _ in 0..MOST_TURNS {
-            let mut found = self.look().await?;
+            let mut found = self.look().await?.filter(|stack| !self.target.is_namesake(stack));
             if let Some(stack) =
                 found.as_ref().filter(|stack| stack.phase() != Phase::Gone && !self.was_last(&[Step::Delete]))
             {
@@ -205,6 +216,9 @@ impl<'a> Deployment<'a> {
             Step::Create => {
                 let created = target.cloudformation("CreateStack", Effect::Changes, |client| {
                     let call = with_definition!(client.create_stack().stack_name(&job.task.stack_name));
+                    let call = call.set_timeout_in_minutes(
+                        i32::try_from(job.assignment.timeout_minutes).ok().filter(|minutes| *minutes > 0),
+                    );
                     if job.assignment.disable_rollback {
                         call.disable_rollback(true)
                     } else {

@@ -7,7 +7,8 @@ use aws_sdk_lambda::Client;
 use aws_sdk_lambda::primitives::Blob;
 use stackfleet_proto::v1::{GateResult, GateStatus};
 
-use super::calls::{Effect, Kind, Target};
+use super::calls::{Effect, Target};
+use crate::drivers::patience::Kind;
 use crate::job::Failure;
 
 const FUNCTION: &str = "AWSCloudFormationStackSetAccountGate";

@@ -6,10 +6,11 @@ use aws_sdk_cloudformation::types::{
 };
 use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
 
-use super::calls::{Effect, Fault, Target};
-use super::stack::{Pace, Phase, Stack};
+use super::calls::{Effect, Target};
+use super::stack::{Phase, Stack};
 use super::trail::Trail;
 use crate::drift;
+use crate::drivers::patience::{Fault, Pace};
 use crate::job::{Failure, Observed};
 
 async fn settled(target: Target<'_>) -> Result<Option<Stack>, Fault> {
@@ -17,7 +18,7 @@ async fn settled(target: Target<'_>) -> Result<Option<Stack>, Fault> {
         Some(stack) if stack.phase() == Phase::Busy => Trail::default().follow(target, &stack.id, false).await?,
         found => found,
     };
-    Ok(stack.filter(|stack| stack.phase() != Phase::Gone))
+    Ok(stack.filter(|stack| stack.phase() != Phase::Gone && !target.is_namesake(stack)))
 }
 
 async fn with_template(target: Target<'_>, stack: &Stack) -> Result<Observed, Fault> {
@@ -32,6 +33,16 @@ async fn with_template(target: Target<'_>, stack: &Stack) -> Result<Observed, Fa
     Ok(Observed { stack: stack.deployed(), template, values: stack.values.clone() })
 }
 
+/// Whether an update would surely find nothing to do, and so need not be asked for.
+pub(super) async fn is_up_to_date(target: Target<'_>, stack: &Stack) -> Result<bool, Fault> {
+    let (job, template) = (target.job, &target.job.source.template);
+    // These can come out differently each time, though the template and the values are the same.
+    let reads_outside = template.parameters().any(|one| one.type_name.starts_with("AWS::SSM::"))
+        || template.resources().any(|(_, type_name)| type_name == drift::STACK_TYPE)
+        || ["{{resolve:", "Transform"].iter().any(|mark| job.source.body.contains(mark));
+    Ok(job.task.current && !reads_outside && drift::of_stack(job, &with_template(target, stack).await?).is_none())
+}
+
 pub(super) async fn observe(target: Target<'_>) -> Result<Observed, Failure> {
     let stack = settled(target).await?.ok_or_else(|| Failure::untouched("there is no such stack"))?;
     if stack.phase() != Phase::Stable {
@@ -43,13 +54,7 @@ pub(super) async fn observe(target: Target<'_>) -> Result<Observed, Failure> {
 
 pub(super) async fn detect_drift(target: Target<'_>) -> Result<Vec<ResourceDrift>, Failure> {
     let Some(stack) = settled(target).await? else {
-        let (logical_id, status) = (target.job.task.stack_name.clone(), ResourceDriftStatus::Deleted.into());
-        return Ok(vec![ResourceDrift {
-            logical_id,
-            r#type: drift::STACK_TYPE.to_owned(),
-            status,
-            ..Default::default()
-        }]);
+        return Ok(vec![drift::of_missing_stack(target.job)]);
     };
     let started = target
         .cloudformation("DetectStackDrift", Effect::Reads, |client| {

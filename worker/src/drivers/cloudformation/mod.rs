@@ -38,7 +38,7 @@ impl CloudFormation {
 #[async_trait]
 impl Driver for CloudFormation {
     fn call_timeout(&self) -> Duration {
-        aws::CALL_TIMEOUT
+        super::patience::CALL_TIMEOUT
     }
 
     async fn apply(&self, job: &Job) -> Result<Deployed, Failure> {

@@ -1,11 +1,11 @@
 //! A stack as CloudFormation describes it.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use stackfleet_proto::v1::StackResource;
 
-use super::calls::{Effect, Fault, Target};
+use super::calls::{Effect, Target};
+use crate::drivers::patience::Fault;
 use crate::job::Deployed;
 
 pub(super) struct Stack {
@@ -56,20 +56,6 @@ impl Stack {
     }
 }
 
-/// The pauses between looks: a quarter of the time waited so far. So a stack's end is noticed
-/// promptly for its length, and an hour takes under 200 looks.
-pub(super) struct Pace(tokio::time::Instant);
-
-impl Pace {
-    pub fn new() -> Self {
-        Self(tokio::time::Instant::now())
-    }
-
-    pub async fn pause(&self) {
-        tokio::time::sleep((self.0.elapsed() / 4).clamp(Duration::from_millis(250), Duration::from_secs(20))).await;
-    }
-}
-
 impl Target<'_> {
     /// A deleted stack can be seen only by its id.
     pub async fn describe(&self, name_or_id: &str) -> Result<Option<Stack>, Fault> {
@@ -104,6 +90,20 @@ impl Target<'_> {
                 is_rollback_disabled: stack.disable_rollback.unwrap_or_default(),
             }
         }))
+    }
+
+    /// Whether someone has deleted the instance's stack, and made one of their own by its name.
+    /// That can only happen to one that was imported: other names end in a UUID.
+    pub fn is_namesake(&self, stack: &Stack) -> bool {
+        let task = &self.job.task;
+        let ending = task
+            .stack_name
+            .len()
+            .checked_sub(uuid::fmt::Hyphenated::LENGTH)
+            .and_then(|start| task.stack_name.get(start..));
+        !task.stack_id.is_empty()
+            && task.stack_id != stack.id
+            && ending.is_none_or(|ending| uuid::Uuid::parse_str(ending).is_err())
     }
 
     /// For the report. A task does not fail for want of this.

@@ -5,7 +5,8 @@ use aws_sdk_s3::Client;
 use aws_sdk_s3::types::{BucketLocationConstraint, CreateBucketConfiguration};
 
 use super::aws::Identity;
-use super::calls::{Effect, Fault, Target};
+use super::calls::{Effect, Target};
+use crate::drivers::patience::Fault;
 
 const MAX_INLINE_BYTES: usize = 51_200;
 

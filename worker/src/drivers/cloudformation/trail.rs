@@ -1,19 +1,16 @@
 //! Follows a stack's events: to pass them on, to find the first failure, and to tell whose change it was.
 
-use std::time::Duration;
-
 use aws_sdk_cloudformation::types::StackEvent;
 use stackfleet_proto::v1::StackResource;
 use tokio::time::Instant;
 
-use super::calls::{Effect, Fault, Target};
-use super::stack::{Pace, Phase, Stack};
+use super::calls::{Effect, Target};
+use super::stack::{Phase, Stack};
+use crate::drivers::patience::{DOUBT, Fault, Pace};
 use crate::job::Failure;
 
 /// A change to 500 resources that is rolled back has about 30.
 const MOST_PAGES: usize = 50;
-/// How long a status that looks final may be a stale one, or be about to turn into a rollback.
-const DOUBT: Duration = Duration::from_secs(30);
 
 /// The events of the latest change to a stack, as far as they have been read.
 #[derive(Default)]

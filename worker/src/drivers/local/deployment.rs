@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
-use stackfleet_proto::v1::Task;
+use stackfleet_proto::v1::{StackResource, Task};
 use stackfleet_template::{Resource, Stack};
 use uuid::Uuid;
 
@@ -16,6 +16,8 @@ pub(super) struct Deployment<'a> {
     job: &'a Job,
     folder: Folder,
     record: StackRecord,
+    /// How each resource stands, for the report.
+    states: IndexMap<String, StackResource>,
 }
 
 impl<'a> Deployment<'a> {
@@ -26,7 +28,7 @@ impl<'a> Deployment<'a> {
                 format!("arn:{partition}:cloudformation:{region}:{account}:stack/{stack_name}/{}", Uuid::new_v4());
             StackRecord { stack_id, ..StackRecord::default() }
         });
-        Ok(Self { job, folder, record })
+        Ok(Self { job, folder, record, states: IndexMap::new() })
     }
 
     pub async fn apply(mut self) -> Result<Deployed, Failure> {
@@ -39,7 +41,13 @@ impl<'a> Deployment<'a> {
         let (values, stack_id) = (self.job.values(), self.record.stack_id.clone());
         let stack = Stack::new(&source.template, &values, self.job.identity(&stack_id)).map_err(Failure::untouched)?;
 
-        let mut failure = match self.converge(&stack).await {
+        let result = self.converge(&stack).await;
+        let is_undone = result.is_err() && !assignment.disable_rollback;
+        for state in self.states.values_mut().filter(|state| is_undone && state.status.ends_with("_COMPLETE")) {
+            "ROLLBACK_COMPLETE".clone_into(&mut state.status);
+        }
+        self.job.notes().resources = self.states.values().cloned().collect();
+        let mut failure = match result {
             Ok(outputs) => return Ok(Deployed { stack_id, outputs }),
             Err(failure) => failure,
         };
@@ -65,20 +73,22 @@ impl<'a> Deployment<'a> {
         for logical_id in stack.logical_ids() {
             self.record.resources.entry(logical_id.to_owned()).or_default();
         }
+        let types: BTreeMap<_, _> = self.job.source.template.resources().collect();
+        for logical_id in stack.logical_ids() {
+            let state = StackResource {
+                logical_id: logical_id.to_owned(),
+                physical_id: self.existing(logical_id).map(|existing| existing.physical_id).unwrap_or_default(),
+                r#type: types.get(logical_id).copied().unwrap_or_default().to_owned(),
+                status: "NOT_STARTED".to_owned(),
+                status_reason: String::new(),
+            };
+            self.states.insert(logical_id.to_owned(), state);
+        }
         self.save().await?;
 
         let (mut resources, mut wanted) = (Resources::default(), IndexMap::new());
         for logical_id in stack.logical_ids() {
-            let resource = stack.resource(logical_id, &resources).map_err(|problem| {
-                let declared = self.job.source.template.resources().find(|(id, _)| *id == logical_id);
-                Failure::of_resource(
-                    logical_id,
-                    declared.map_or("unknown", |(_, type_name)| type_name),
-                    format!("template, {problem}"),
-                )
-            })?;
-            let is_retained = resource.is_retained;
-            let made = self.put(logical_id, resource).await?;
+            let (made, is_retained) = self.deploy(stack, logical_id, &resources).await?;
             let claim = Claim { physical_id: made.physical_id.clone(), is_retained };
             resources.0.insert(logical_id.to_owned(), made);
             self.record.resources.insert(logical_id.to_owned(), claim.clone());
@@ -116,23 +126,49 @@ impl<'a> Deployment<'a> {
         self.folder.resource(logical_id)?.ok()
     }
 
-    #[tracing::instrument(name = "resource", skip_all, fields(logical_id = logical_id, r#type = resource.type_name))]
-    async fn put(&mut self, logical_id: &str, resource: Resource) -> Result<ResourceRecord, Failure> {
-        let Resource { type_name, properties, .. } = resource;
+    /// Also returns whether the resource is to be retained.
+    #[tracing::instrument(name = "resource", skip_all, fields(logical_id = logical_id))]
+    async fn deploy(
+        &mut self,
+        stack: &Stack<'_>,
+        logical_id: &str,
+        resources: &Resources,
+    ) -> Result<(ResourceRecord, bool), Failure> {
+        let before = self.existing(logical_id);
+        let result = match stack.resource(logical_id, resources) {
+            Ok(Resource { type_name, properties, is_retained }) => {
+                self.put(logical_id, type_name, properties).await.map(|made| (made, is_retained))
+            }
+            Err(problem) => Err(format!("template, {problem}")),
+        };
+        let (state, verb) = (&mut self.states[logical_id], if before.is_some() { "UPDATE" } else { "CREATE" });
+        match &result {
+            Ok((made, _)) if Some(made) == before.as_ref() => "UNCHANGED".clone_into(&mut state.status),
+            Ok((made, _)) => (state.status, state.physical_id) = (format!("{verb}_COMPLETE"), made.physical_id.clone()),
+            Err(reason) => (state.status, state.status_reason) = (format!("{verb}_FAILED"), reason.clone()),
+        }
+        result.map_err(|reason| Failure::of_resource(logical_id, &state.r#type, reason))
+    }
+
+    async fn put(
+        &mut self,
+        logical_id: &str,
+        type_name: String,
+        properties: serde_json::Value,
+    ) -> Result<ResourceRecord, String> {
         let physical_id = match self.existing(logical_id).filter(|existing| existing.type_name == type_name) {
             Some(existing) if existing.properties == properties => return Ok(existing),
             Some(existing) => existing.physical_id,
             None => format!("{logical_id}-{:.12}", Uuid::new_v4().simple().to_string()),
         };
         let record = ResourceRecord { type_name, physical_id, properties };
-        let failed = |reason: String| Failure::of_resource(logical_id, &record.type_name, reason);
         if record.type_name == test_resource::TYPE {
-            test_resource::write(&record.properties, &self.folder).await.map_err(failed)?;
+            test_resource::write(&record.properties, &self.folder).await?;
         }
         self.folder
             .set(&resource_file(logical_id), Some(records::to_bytes(&record)))
             .await
-            .map_err(|failure| failed(failure.reason))?;
+            .map_err(|failure| failure.reason)?;
         Ok(record)
     }
 

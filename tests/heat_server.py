@@ -1,0 +1,64 @@
+"""Runs Heat's API and engine in one process on loopback, with no Keystone and no message broker.
+
+Usage: heat_server.py FOLDER PORT
+"""
+
+import subprocess
+import sys
+from pathlib import Path
+from socketserver import ThreadingMixIn
+from wsgiref.simple_server import WSGIServer, make_server
+
+from oslo_service import backend
+from sqlalchemy import Engine, event
+
+
+class Server(ThreadingMixIn, WSGIServer):
+    daemon_threads = True
+    request_queue_size = 256
+
+
+def configure(folder: Path) -> Path:
+    # Callers are all administrators, who would otherwise see every project's stacks.
+    policy = folder / "policy.yaml"
+    policy.write_text('context_is_admin: "!"\n')
+    sections = {
+        "DEFAULT": {
+            "transport_url": "fake://",
+            "deferred_auth_method": "password",
+            "keystone_backend": "heat.engine.clients.os.keystone.fake_keystoneclient.FakeKeystoneClient",
+        },
+        "database": {"connection": f"sqlite:///{folder}/heat.db?timeout=60"},
+        "oslo_policy": {"policy_file": policy, "enforce_new_defaults": "false"},
+        "paste_deploy": {"flavor": "noauth", "api_paste_config": Path(sys.prefix, "etc/heat/api-paste.ini")},
+    }
+    config = folder / "heat.conf"
+    with config.open("w") as file:
+        for name, options in sections.items():
+            print(f"[{name}]", *(f"{key} = {value}" for key, value in options.items()), sep="\n", file=file)
+    return config
+
+
+def lock_at_once(_connection, _cursor, statement, parameters, _context, _many):
+    """On SQLite, a transaction that reads first fails if another writes meanwhile."""
+    return "BEGIN IMMEDIATE" if statement == "BEGIN" else statement, parameters
+
+
+def main() -> None:
+    port = int(sys.argv[2])
+    sys.argv[1:] = ["--config-file", str(configure(Path(sys.argv[1])))]
+    subprocess.run([Path(sys.prefix, "bin/heat-manage"), *sys.argv[1:], "db_sync"], check=True)
+
+    # Heat picks its backend when it is imported.
+    backend.init_backend(backend.BackendType.THREADING)
+    from heat.api.openstack.wsgi import init_application
+    from heat.engine.service import EngineService
+
+    event.listen(Engine, "before_cursor_execute", lock_at_once, retval=True)
+    application = init_application()
+    EngineService("tests", "engine").start()
+    make_server("127.0.0.1", port, application, Server).serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,181 @@
+//! Signs in to a project with Keystone, and finds its Heat in the catalog.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use moka::future::Cache;
+use reqwest::{Certificate, Client, Method, RequestBuilder};
+use serde_json::{Value as Json, json};
+
+use super::api::send;
+use super::clouds::{Cloud, Clouds};
+use crate::drivers::patience::{CALL_TIMEOUT, Fault, Kind};
+
+/// Tokens usually last an hour. One that ends sooner is renewed when Heat refuses it.
+const TOKEN_KEPT: Duration = Duration::from_secs(30 * 60);
+const CACHED_PROJECTS: u64 = 5_000;
+
+pub(super) struct Keystone {
+    /// Heat's own address, for use with no authentication.
+    direct: Option<String>,
+    /// Read when first needed.
+    clouds: OnceLock<Result<Clouds, String>>,
+    clients: Cache<Option<String>, Client>,
+    sessions: Cache<String, Arc<Session>>,
+}
+
+struct Session {
+    token: String,
+    project_id: String,
+    catalog: Vec<Json>,
+}
+
+fn refused(message: impl std::fmt::Display) -> Fault {
+    Fault::new(Kind::Refused, message)
+}
+
+/// `endpoint` may have `{project}` and `{region}` in it. Otherwise the project follows its `/v1`.
+fn project_url(endpoint: &str, project: &str, region: &str) -> String {
+    let url = endpoint.trim_end_matches('/').replace("{region}", region);
+    match url.contains("{project}") {
+        true => url.replace("{project}", project),
+        false => format!("{}/v1/{project}", url.rsplit_once("/v1").map_or(url.as_str(), |(base, _)| base)),
+    }
+}
+
+impl Keystone {
+    pub fn new(direct: Option<String>) -> Self {
+        let sessions = Cache::builder().max_capacity(CACHED_PROJECTS).time_to_live(TOKEN_KEPT).build();
+        Self { direct, clouds: OnceLock::new(), clients: Cache::new(16), sessions }
+    }
+
+    pub async fn forget(&self, project: &str) {
+        self.sessions.invalidate(project).await;
+    }
+
+    /// For `path` under the project's Heat in the region.
+    pub async fn request(
+        &self,
+        project: &str,
+        region: &str,
+        method: Method,
+        path: &str,
+    ) -> Result<RequestBuilder, Fault> {
+        let cloud = self.clouds.get_or_init(Clouds::load).as_ref().map_err(refused)?.of_project(project);
+        let client = self.client(cloud.get("cacert")).await?;
+        let chosen = cloud.get("orchestration_endpoint_override").or(cloud.get("endpoint"));
+        if let Some(endpoint) = self.direct.as_deref().or(chosen.filter(|_| cloud.get("auth_type") == Some("none"))) {
+            return Ok(client
+                .request(method, project_url(endpoint, project, region) + path)
+                .header("x-auth-project", project));
+        }
+        let session = self
+            .sessions
+            .try_get_with_by_ref(project, sign_in(&client, cloud, project))
+            .await
+            .map_err(|fault| (*fault).clone())?;
+        let base = match chosen {
+            Some(endpoint) => project_url(endpoint, &session.project_id, region),
+            None => {
+                session.endpoint(region, cloud.get("interface").unwrap_or("public").trim_end_matches("URL"))?.to_owned()
+            }
+        };
+        Ok(client.request(method, base + path).header("x-auth-token", &session.token))
+    }
+
+    async fn client(&self, authority: Option<&str>) -> Result<Client, Fault> {
+        let build = async {
+            let mut builder = Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(CALL_TIMEOUT);
+            if let Some(path) = authority {
+                let pem = std::fs::read(path).map_err(|error| refused(format!("{path}: {error}")))?;
+                builder = builder.tls_certs_merge(Certificate::from_pem_bundle(&pem).map_err(refused)?);
+            }
+            builder.build().map_err(refused)
+        };
+        self.clients.try_get_with(authority.map(str::to_owned), build).await.map_err(|fault| (*fault).clone())
+    }
+}
+
+async fn sign_in(client: &Client, cloud: &Cloud, project: &str) -> Result<Arc<Session>, Fault> {
+    let advice = "the worker has no OpenStack settings: give it OS_CLOUD and a clouds.yaml, OS_AUTH_URL and credentials, or --heat-endpoint";
+    let url = cloud.get("auth_url").ok_or_else(|| refused(advice))?.trim_end_matches('/').trim_end_matches("/v3");
+    let answer =
+        send(client.post(format!("{url}/v3/auth/tokens")).json(&json!({ "auth": credentials(cloud, project) }))).await;
+    // Trying a wrong password again could lock the user out.
+    let answer = answer.map_err(|fault| match fault.kind {
+        Kind::Expired | Kind::Refused => {
+            refused(format!("Keystone refused the worker's credentials for project {project}: {}", fault.message))
+        }
+        _ => fault,
+    })?;
+    let (token, scope) = (&answer.body["token"], &answer.body["token"]["project"]);
+    if scope["id"] != project && scope["name"] != project {
+        return Err(refused(format!(
+            "the credentials are for project {}; give {project} a cloud of that name in clouds.yaml",
+            scope["name"]
+        )));
+    }
+    Ok(Arc::new(Session {
+        token: answer
+            .headers
+            .get("x-subject-token")
+            .and_then(|token| token.to_str().ok())
+            .unwrap_or_default()
+            .to_owned(),
+        project_id: super::stack::text(&scope["id"]),
+        catalog: token["catalog"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default()
+            .into_iter()
+            .filter(|service| service["type"] == "orchestration")
+            .collect(),
+    }))
+}
+
+fn credentials(cloud: &Cloud, project: &str) -> Json {
+    let domain = |of: &str| match (
+        cloud.get(&format!("{of}_domain_id")),
+        cloud.get(&format!("{of}_domain_name")).or(cloud.get("domain_name")),
+    ) {
+        (None, Some(name)) => json!({ "name": name }),
+        (id, _) => json!({ "id": id.or(cloud.get("domain_id")).unwrap_or("default") }),
+    };
+    let mut user = cloud
+        .get("user_id")
+        .map_or_else(|| json!({ "name": cloud.get("username"), "domain": domain("user") }), |id| json!({ "id": id }));
+    if let Some(secret) = cloud.get("application_credential_secret") {
+        let credential = match cloud.get("application_credential_id") {
+            Some(id) => json!({ "id": id, "secret": secret }),
+            None => json!({ "name": cloud.get("application_credential_name"), "secret": secret, "user": user }),
+        };
+        return json!({ "identity": { "methods": ["application_credential"], "application_credential": credential } });
+    }
+    user["password"] = cloud.get("password").into();
+    let scope = if uuid::Uuid::parse_str(project).is_ok() {
+        json!({ "id": project })
+    } else {
+        json!({ "name": project, "domain": domain("project") })
+    };
+    json!({ "identity": { "methods": ["password"], "password": { "user": user } }, "scope": { "project": scope } })
+}
+
+impl Session {
+    fn endpoint(&self, region: &str, interface: &str) -> Result<&str, Fault> {
+        let endpoints = self
+            .catalog
+            .iter()
+            .flat_map(|service| service["endpoints"].as_array())
+            .flatten()
+            .filter(|one| one["interface"] == interface);
+        let regions = endpoints
+            .filter_map(|one| Some((one["region_id"].as_str().or(one["region"].as_str())?, one["url"].as_str()?)));
+        let found = regions.clone().find(|(name, _)| *name == region).map(|(_, url)| url.trim_end_matches('/'));
+        found.ok_or_else(|| {
+            refused(format!(
+                "the catalog has no Heat in {region}; it has: {}",
+                regions.map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+            ))
+        })
+    }
+}

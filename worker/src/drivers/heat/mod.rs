@@ -1,0 +1,170 @@
+//! Deploys to OpenStack projects, through Heat.
+//!
+//! Every update is a whole one. What is sticky has been worked out by the control plane already.
+
+mod api;
+mod clouds;
+mod keystone;
+mod stack;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use reqwest::Method;
+use serde_json::{Value as Json, json};
+use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
+use tokio::sync::Semaphore;
+
+use self::api::Project;
+use self::keystone::Keystone;
+use self::stack::Stack;
+use super::Driver;
+use super::patience::{CALL_TIMEOUT, CALLS_AT_ONCE, Fault};
+use crate::drift;
+use crate::job::{Deployed, Failure, Job, Observed};
+
+pub(super) struct Heat {
+    keystone: Keystone,
+    calls: Semaphore,
+}
+
+impl Heat {
+    pub fn new(endpoint: Option<String>) -> Self {
+        Self { keystone: Keystone::new(endpoint), calls: Semaphore::new(CALLS_AT_ONCE) }
+    }
+
+    fn project<'a>(&'a self, job: &'a Job) -> Project<'a> {
+        Project { keystone: &self.keystone, calls: &self.calls, job }
+    }
+}
+
+#[async_trait]
+impl Driver for Heat {
+    fn call_timeout(&self) -> Duration {
+        CALL_TIMEOUT
+    }
+
+    async fn apply(&self, job: &Job) -> Result<Deployed, Failure> {
+        let project = self.project(job);
+        let mut definition = definition(job)?;
+        let stack = match project.settled().await? {
+            // Heat has no "no updates": it would go through every resource.
+            Some(stack)
+                if job.task.current
+                    && stack.is_sound()
+                    && drift::of_stack(job, &observe(project, &stack).await?).is_none() =>
+            {
+                stack
+            }
+            Some(stack) => project.change(&stack, (Method::PUT, ""), Some(&definition)).await?,
+            None => {
+                definition["stack_name"] = job.task.stack_name.as_str().into();
+                project.create(&definition).await?
+            }
+        };
+        job.notes().resources = project.resources(&stack).await.unwrap_or_default();
+        if stack.is_sound() { Ok(stack.deployed()) } else { Err(stack.failure()) }
+    }
+
+    async fn delete(&self, job: &Job) -> Result<(), Failure> {
+        let project = self.project(job);
+        let Some(stack) = project.settled().await? else { return Ok(()) };
+        let stack = project.change(&stack, (Method::DELETE, ""), None).await?;
+        if stack.is_gone() { Ok(()) } else { Err(stack.failure()) }
+    }
+
+    async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure> {
+        let project = self.project(job);
+        let Some(stack) = project.settled().await? else { return Ok(vec![drift::of_missing_stack(job)]) };
+        if !stack.is_sound() && !matches!(stack.status.as_str(), "ROLLBACK_COMPLETE" | "CHECK_FAILED") {
+            // A check would mark it as complete, and Heat would then hang on its next update.
+            return Err(Failure::untouched(format!(
+                "the stack is {}, and must be updated before it can be checked",
+                stack.status
+            )));
+        }
+        let stack = project.change(&stack, (Method::POST, "/actions"), Some(&json!({ "check": null }))).await?;
+        let resources = project.resources(&stack).await?.into_iter().map(|resource| {
+            let status = match resource.status.as_str() {
+                "CHECK_COMPLETE" => ResourceDriftStatus::InSync,
+                "CHECK_FAILED" if resource.status_reason.contains("NotFound") => ResourceDriftStatus::Deleted,
+                "CHECK_FAILED" => ResourceDriftStatus::Modified,
+                _ => ResourceDriftStatus::NotChecked,
+            };
+            // Heat gives a reason, and no properties.
+            let reason = PropertyDifference {
+                path: String::new(),
+                expected: Some("healthy".to_owned()),
+                actual: Some(resource.status_reason),
+            };
+            let differences = Vec::from_iter((status == ResourceDriftStatus::Modified).then_some(reason));
+            ResourceDrift {
+                logical_id: resource.logical_id,
+                physical_id: resource.physical_id,
+                r#type: resource.r#type,
+                status: status.into(),
+                differences,
+            }
+        });
+        Ok(drift::of_stack(job, &observe(project, &stack).await?).into_iter().chain(resources).collect())
+    }
+
+    async fn observe(&self, _: &Job) -> Result<Observed, Failure> {
+        Err(Failure::untouched("the heat driver cannot import stacks"))
+    }
+}
+
+/// The body of a create or an update.
+fn definition(job: &Job) -> Result<Json, Failure> {
+    let assignment = &job.assignment;
+    let typed = |(name, value): (&str, &str)| {
+        let is_list = job
+            .source
+            .template
+            .parameter(name)
+            .map_or(value.starts_with('['), |one| one.type_name == "comma_delimited_list");
+        (
+            name.to_owned(),
+            serde_json::from_str(value)
+                .ok()
+                .filter(|parsed: &Json| is_list && parsed.is_array())
+                .unwrap_or_else(|| value.into()),
+        )
+    };
+    let tags: Vec<_> = assignment.tags.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    if let Some(tag) = tags.iter().find(|tag| tag.contains(',') || tag.chars().count() > 80) {
+        return Err(Failure::untouched(format!("Heat takes no tag with a comma or over 80 characters, such as {tag}")));
+    }
+    let mut body = json!({
+        "template": job.source.body,
+        "parameters": job.values().into_iter().map(typed).collect::<serde_json::Map<_, _>>(),
+        "environment": {
+            "parameter_defaults": assignment.parameter_defaults.iter().map(|one| typed((&one.name, &one.value))).collect::<serde_json::Map<_, _>>(),
+            "resource_registry": serde_json::from_str::<Json>(&assignment.resource_registry).map_err(Failure::untouched)?,
+        },
+        "files": job.files,
+        "disable_rollback": assignment.disable_rollback,
+    });
+    // Leaving them out removes them. An empty text would be one empty tag.
+    if !tags.is_empty() {
+        body["tags"] = tags.join(",").into();
+    }
+    if assignment.timeout_minutes > 0 {
+        body["timeout_mins"] = assignment.timeout_minutes.into();
+    }
+    Ok(body)
+}
+
+/// With the values as they were given: those that the stack itself shows have been respelled.
+async fn observe(project: Project<'_>, stack: &Stack) -> Result<Observed, Fault> {
+    let template = project.get(&format!("{}/template", stack.path)).await?.unwrap_or_default();
+    let environment = project.get(&format!("{}/environment", stack.path)).await?.unwrap_or_default();
+    let value_of = |parameter: &stackfleet_template::Parameter| {
+        let given =
+            ["parameters", "parameter_defaults"].iter().find_map(|section| environment[section].get(&parameter.name));
+        Some((parameter.name.clone(), given.map(stack::text).or_else(|| parameter.default.clone())?))
+    };
+    let values: BTreeMap<_, _> = project.job.source.template.parameters().filter_map(value_of).collect();
+    Ok(Observed { stack: stack.deployed(), template: template.to_string(), values })
+}
