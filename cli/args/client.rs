@@ -22,7 +22,7 @@ pub enum ClientCommand {
     },
     /// Work with stack sets
     #[command(subcommand)]
-    Set(SetCommand),
+    Set(Box<SetCommand>),
     /// Work with a set's instances: its stacks in accounts and regions
     #[command(subcommand)]
     Instances(InstancesCommand),

@@ -46,7 +46,7 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
                 apply::run(&mut client, &manifest, prune, operation).await
             }
             ClientCommand::Org(args) => organization::run(&mut client, args).await,
-            ClientCommand::Set(command) => set::run(&mut client, command).await,
+            ClientCommand::Set(command) => set::run(&mut client, *command).await,
             ClientCommand::Instances(command) => instances::run(&mut client, command).await,
             ClientCommand::Operation(command) => operation::run(&mut client, command).await,
         }

@@ -55,6 +55,8 @@ async fn a_bad_command_is_refused_and_starts_nothing() {
         ("instances create app --accounts 111111111111", "name at least one region"),
         ("instances create other --accounts 111111111111 --regions a", "no stack set \"other\""),
         ("instances update app --accounts 111111111111 --regions a", "no instance in account 111111111111"),
+        ("instances create app --accounts project --regions a", "not an account id"),
+        ("set create other --template template.yaml --driver heat", "needs one with heat_template_version"),
         ("set update app -P Nope=1", "no parameter `Nope`"),
         ("set update app --driver noop", "belong to the local driver"),
         ("set create app --template template.yaml", "already exists"),

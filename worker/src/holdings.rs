@@ -17,7 +17,7 @@ pub(crate) struct Holdings {
 
 enum Holding {
     Running(Lease),
-    Finished(Report),
+    Finished(Box<Report>),
 }
 
 impl Holdings {
@@ -36,7 +36,7 @@ impl Holdings {
     /// Returns the messages to send. The report of a revoked lease is dropped.
     pub fn finish(&mut self, mut reports: Vec<Report>) -> Vec<Reports> {
         reports.retain(|report| {
-            self.leases.get_mut(&report.lease).map(|held| *held = Holding::Finished(report.clone())).is_some()
+            self.leases.get_mut(&report.lease).map(|held| *held = Holding::Finished(Box::new(report.clone()))).is_some()
         });
         batches(reports)
     }
@@ -44,7 +44,7 @@ impl Holdings {
     pub fn unacknowledged(&self) -> Vec<Reports> {
         batches(self.leases.values().filter_map(|holding| match holding {
             Holding::Running(_) => None,
-            Holding::Finished(report) => Some(report.clone()),
+            Holding::Finished(report) => Some((**report).clone()),
         }))
     }
 

@@ -18,6 +18,9 @@ pub struct HotEnvironment {
 
 impl HotEnvironment {
     pub fn parse(source: &str) -> Result<Self> {
+        if source.split(['\n', '\r']).all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
+            return Ok(Self::default());
+        }
         let root = Node::parse(source)?;
         root.allow_keys(&["parameters", "parameter_defaults", "resource_registry"], "an environment")?;
         let values = |section| {

@@ -118,3 +118,34 @@ async fn drift_is_awaited_and_read_page_by_page() {
     );
     cloud.cluster.run("set drift app").await.exits(1).says("partly");
 }
+
+#[tokio::test]
+async fn what_parameter_store_gave_is_stored_with_the_instance() {
+    let cloud = Cloud::start().await;
+    let mut is_created = false;
+    cloud.hook(move |call| {
+        is_created |= call.action == "CreateStack";
+        let stack = "<Stacks><member><StackId>id</StackId><StackStatus>CREATE_COMPLETE</StackStatus><Parameters><member>
+                     <ParameterKey>Value</ParameterKey><ResolvedValue>ami-1</ResolvedValue></member></Parameters></member></Stacks>";
+        (is_created && call.action == "DescribeStacks").then(|| Reply::Xml(stack.to_owned()))
+    });
+    cloud.cluster.ok(&format!("instances create {TARGET}")).await;
+    assert_eq!(cloud.cluster.json("instances show app").await[0]["parameters"][0]["resolved_value"], "ami-1");
+}
+
+#[tokio::test]
+async fn a_current_stack_is_updated_only_if_it_is_found_changed() {
+    let cloud = Cloud::start().await;
+    let plain = "Resources: {Queue: {Type: 'AWS::SQS::Queue'}}";
+    cloud.cluster.write("plain.yaml", plain);
+    cloud.cluster.ok("set update app --template plain.yaml").await;
+    cloud.cluster.ok(&format!("instances create {TARGET}")).await;
+    for (found, calls) in [(plain.to_owned(), "CreateStack"), (plain.replace("SQS", "SNS"), "CreateStack UpdateStack")]
+    {
+        cloud.hook(move |call| {
+            (call.action == "GetTemplate").then(|| Reply::Xml(format!("<TemplateBody>{found}</TemplateBody>")))
+        });
+        cloud.cluster.ok("set update app --existing").await;
+        assert_eq!(cloud.actions(), calls);
+    }
+}
