@@ -4,30 +4,32 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use stackfleet_control_plane::AllowedUrl;
-use stackfleet_proto::v1::Scope;
+use stackfleet_proto::v1::access_service_client::AccessServiceClient;
+use stackfleet_proto::v1::fleet_service_client::FleetServiceClient;
 use stackfleet_proto::v1::organization_service_client::OrganizationServiceClient;
 use stackfleet_proto::v1::stack_set_service_client::StackSetServiceClient;
+use stackfleet_proto::v1::{ErrorDetail, ErrorReason, Scope};
 use stackfleet_proto::{MAX_MESSAGE_BYTES, trace};
 use tokio::time::Instant;
+use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Response, Status};
 
 use crate::args::Global;
 use crate::error::{Error, Result};
 use crate::fleet::{self, DataDir, Fleet, Tenure};
-use crate::output;
 use crate::signals::Signals;
+use crate::{credentials, files, output};
 
 /// How long to try a server that has never answered, and one that has.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_millis(100);
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-/// Pings find a server that froze or vanished in the middle of a call.
-const PING_INTERVAL: Duration = Duration::from_secs(10);
 
 pub type Stub = StackSetServiceClient<Channel>;
 pub type OrgStub = OrganizationServiceClient<Channel>;
+pub type FleetStub = FleetServiceClient<Channel>;
+pub type AccessStub = AccessServiceClient<Channel>;
 
 /// The generated client of one service.
 pub trait Service {
@@ -43,19 +45,23 @@ macro_rules! services {
         }
     )*};
 }
-services!(Stub, OrgStub);
+services!(Stub, OrgStub, FleetStub, AccessStub);
 
 /// Connects at the first call, so that a command with bad input starts nothing.
 pub struct Client {
     place: Place,
     scope: Scope,
+    authorization: Option<AsciiMetadataValue>,
     channel: Option<Channel>,
+    /// Calls that have failed since one was answered.
+    failures: usize,
     has_answered: bool,
     failing_since: Option<Instant>,
 }
 
 enum Place {
-    Remote(Box<Endpoint>),
+    /// The first is in use.
+    Remote(Vec<Endpoint>),
     Embedded(Box<Embedded>),
 }
 
@@ -68,18 +74,6 @@ struct Embedded {
     has_said_so: bool,
 }
 
-pub fn endpoint(server: &str) -> Result<Endpoint> {
-    let url = if server.contains("://") { server.to_owned() } else { format!("http://{server}") };
-    let endpoint = Endpoint::from_shared(url).ok().filter(|endpoint| endpoint.uri().scheme_str() == Some("http"));
-    let endpoint = endpoint.ok_or_else(|| {
-        Error::refused(format!("--server: {server:?} is not an address such as http://127.0.0.1:7450"))
-    })?;
-    Ok(endpoint
-        .connect_timeout(CONNECT_TIMEOUT)
-        .http2_keep_alive_interval(PING_INTERVAL)
-        .keep_alive_timeout(PING_INTERVAL))
-}
-
 /// Whether the call may never have reached a working server, as opposed to being answered with an error.
 fn is_transient(status: &Status) -> bool {
     status.code() == Code::Unavailable || std::error::Error::source(status).is_some()
@@ -88,7 +82,7 @@ fn is_transient(status: &Status) -> bool {
 impl Client {
     pub fn new(global: &Global) -> Result<Self> {
         let place = match global.server.as_deref().filter(|server| !server.is_empty()) {
-            Some(server) => Place::Remote(Box::new(endpoint(server)?)),
+            Some(server) => Place::Remote(global.credentials.endpoints(server)?),
             None => {
                 let data_dir = DataDir::new(&global.data_dir);
                 Place::Embedded(Box::new(Embedded {
@@ -105,7 +99,15 @@ impl Client {
             call_as: global.call_as.map_or(0, i32::from),
             account: global.as_account.clone().unwrap_or_default(),
         };
-        Ok(Self { place, scope, channel: None, has_answered: false, failing_since: None })
+        Ok(Self {
+            place,
+            scope,
+            authorization: global.credentials.authorization()?,
+            failures: 0,
+            channel: None,
+            has_answered: false,
+            failing_since: None,
+        })
     }
 
     pub fn scope(&self) -> Option<Scope> {
@@ -154,13 +156,17 @@ impl Client {
             if let Some(traceparent) = traceparent.and_then(|text| text.parse().ok()) {
                 request.metadata_mut().insert(trace::HEADER, traceparent);
             }
-            let result = match self.connect().await? {
+            let channel = self.connect().await?;
+            if let Some(authorization) = self.authorization.clone() {
+                request.metadata_mut().insert("authorization", authorization);
+            }
+            let result = match channel {
                 Some(channel) => rpc(&mut S::on(channel), request).await,
                 None => Err(Status::unavailable("its host is still starting")),
             };
             match result {
                 Ok(response) => {
-                    (self.has_answered, self.failing_since) = (true, None);
+                    (self.has_answered, self.failing_since, self.failures) = (true, None, 0);
                     return Ok(response.into_inner());
                 }
                 Err(status) => self.recover(status).await?,
@@ -170,16 +176,23 @@ impl Client {
 
     /// Succeeds if what failed with `status` is worth another try.
     pub async fn recover(&mut self, status: Status) -> Result<()> {
+        if ErrorDetail::from_status(&status).is_some_and(|detail| detail.reason() == ErrorReason::RateLimited) {
+            tokio::time::sleep(RETRY_DELAY).await;
+            return Ok(());
+        }
         if !is_transient(&status) {
             return Err(status.into());
         }
-        let (server, patience) = match &self.place {
-            Place::Remote(endpoint) => {
-                (format!("the server at {}", endpoint.uri()), if self.has_answered { PATIENCE } else { FIRST_PATIENCE })
+        let (server, servers, patience) = match &mut self.place {
+            Place::Remote(endpoints) => {
+                let tried = format!("the server at {}", endpoints[0].uri());
+                endpoints.rotate_left(1);
+                (tried, endpoints.len(), if self.has_answered { PATIENCE } else { FIRST_PATIENCE })
             }
-            Place::Embedded(embedded) => (format!("the fleet in {}", embedded.data_dir.path().display()), PATIENCE),
+            Place::Embedded(embedded) => (format!("the fleet in {}", embedded.data_dir.path().display()), 1, PATIENCE),
         };
-        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= patience {
+        self.failures += 1;
+        if self.failing_since.get_or_insert_with(Instant::now).elapsed() >= patience && self.failures >= servers {
             let root_cause = std::iter::successors(std::error::Error::source(&status), |cause| cause.source()).last();
             let cause = root_cause.map_or_else(|| status.message().to_owned(), ToString::to_string);
             return Err(Error::failed(format!("cannot reach {server}: {cause}")));
@@ -192,9 +205,14 @@ impl Client {
     async fn connect(&mut self) -> Result<Option<Channel>> {
         if self.channel.is_none() {
             let endpoint = match &mut self.place {
-                Place::Remote(endpoint) => Some((**endpoint).clone()),
+                Place::Remote(endpoints) => endpoints.first().cloned(),
                 Place::Embedded(embedded) => embedded.host_or_join().await?,
             };
+            if let (Place::Embedded(embedded), Some(_), None) = (&self.place, &endpoint, &self.authorization) {
+                // A `dev` without authentication has made no such file.
+                let token = files::read_value(&embedded.data_dir.admin_token_file()).ok();
+                self.authorization = token.as_deref().map(credentials::bearer).transpose()?;
+            }
             self.channel = endpoint.map(|endpoint| endpoint.connect_lazy());
         }
         Ok(self.channel.clone())
@@ -226,6 +244,6 @@ impl Embedded {
             let how = if self.fleet.is_some() { "started for this command" } else { "already running" };
             output::note(format!("Using the embedded fleet in {} ({how}).", self.data_dir.path().display()));
         }
-        endpoint(&address.to_string()).map(Some)
+        Ok(Endpoint::from_shared(format!("http://{address}")).ok().map(credentials::tuned))
     }
 }

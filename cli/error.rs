@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use stackfleet_control_plane::ServerError;
 use stackfleet_proto::v1::ErrorDetail;
 use tonic::{Code, Status};
 
@@ -57,6 +58,17 @@ impl From<Status> for Error {
         // The second is how a message that is too large comes back.
         let is_refusal = detail.is_some() || matches!(status.code(), Code::InvalidArgument | Code::OutOfRange);
         let message = if status.message().is_empty() { status.code().description() } else { status.message() };
-        Self { detail, ..Self::new(if is_refusal { Exit::Refused } else { Exit::Failed }, message) }
+        let hint = if status.code() == Code::Unauthenticated {
+            "; give one with STACKFLEET_TOKEN or --token-file"
+        } else {
+            ""
+        };
+        Self { detail, ..Self::new(if is_refusal { Exit::Refused } else { Exit::Failed }, format!("{message}{hint}")) }
+    }
+}
+
+impl From<ServerError> for Error {
+    fn from(error: ServerError) -> Self {
+        if matches!(error, ServerError::Config(_)) { Self::refused(error) } else { Self::failed(error) }
     }
 }

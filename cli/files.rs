@@ -50,3 +50,15 @@ pub fn read_template(path: &Path) -> Result<(String, Template)> {
     let template = Template::parse(&body).map_err(|problem| Error::refused(located(path, &problem)))?;
     Ok((body, template))
 }
+
+/// A parameter's value or a token. Editors and `echo` end a file with a line break that is no part of it.
+pub fn read_value(path: &Path) -> Result<String> {
+    let text = read_text(path, MAX_TEMPLATE_BYTES)?;
+    Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+}
+
+pub fn variable(name: &str) -> Result<String> {
+    // The library's own message could quote the value.
+    std::env::var(name)
+        .map_err(|_| Error::refused(format!("the environment variable {name} is not set, or is not text")))
+}

@@ -5,9 +5,11 @@ mod aws;
 mod bundle;
 mod client;
 mod commands;
+mod credentials;
 mod error;
 mod files;
 mod fleet;
+mod json_log;
 mod manifest;
 mod organization_file;
 mod output;
@@ -22,6 +24,9 @@ use clap::Parser;
 use crate::args::Cli;
 use crate::telemetry::Telemetry;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::parse();
     let format = cli.global.output;
@@ -29,7 +34,7 @@ fn main() -> ExitCode {
         Ok(runtime) => runtime,
         Err(cause) => return output::finish(format, Err(error::Error::failed(format!("cannot start: {cause}")))),
     };
-    let telemetry = runtime.block_on(async { Telemetry::start(cli.command.role()) });
+    let telemetry = runtime.block_on(async { Telemetry::start(cli.command.process(), cli.global.log_format) });
     let code = output::finish(format, runtime.block_on(commands::run(cli)));
     telemetry.flush();
     // Dropping it would wait for a read of standard input that may never return.

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde::de::{self, Deserializer, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
 use stackfleet_domain::{AccountId, Region, RoleArn, RoleName, SetName, UnitId};
 use stackfleet_proto::v1;
 
 use crate::args::{Amount, Filter, Mode, PermissionModel, PreferenceFlags, RegionConcurrency};
 use crate::bundle::Bundle;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::files;
 use crate::yaml::{self, Parsed, or_empty, texts};
 
@@ -121,7 +122,10 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
         environment: None,
         timeout_minutes: Some(manifest.timeout_minutes),
         template: Some(v1::stack_set_spec::Template::TemplateBody(body)),
-        parameters: Some(v1::ParameterChanges { values: manifest.parameters.values(&text), ..Default::default() }),
+        parameters: Some(v1::ParameterChanges {
+            values: manifest.parameters.values(path, &text)?,
+            ..Default::default()
+        }),
         capabilities: Some(v1::Capabilities { names: manifest.capabilities }),
         tags: Some(v1::TagChanges { values: manifest.tags, keep_existing: false }),
         description: Some(manifest.description),
@@ -137,20 +141,22 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
         execution_role_name: Some(manifest.execution_role_name.map(|role| role.0.to_string()).unwrap_or_default()),
     };
     bundle.add_to(&mut spec, false);
-    let rule = |rule: Rule| v1::TargetRule {
-        accounts: texts(rule.accounts),
-        exclude: texts(rule.exclude),
-        ous: texts(rule.ous),
-        filter: rule.filter.map_or(0, |filter| filter.0.into()),
-        tags: rule.tags,
-        regions: texts(rule.regions),
-        parameters: rule.parameters.values(&text),
+    let rule = |rule: Rule| {
+        Ok(v1::TargetRule {
+            accounts: texts(rule.accounts),
+            exclude: texts(rule.exclude),
+            ous: texts(rule.ous),
+            filter: rule.filter.map_or(0, |filter| filter.0.into()),
+            tags: rule.tags,
+            regions: texts(rule.regions),
+            parameters: rule.parameters.values(path, &text)?,
+        })
     };
     let request = v1::ApplyStackSetRequest {
         name: manifest.name.0.to_string(),
         driver: manifest.driver,
         spec: Some(spec),
-        targets: manifest.targets.into_iter().map(rule).collect(),
+        targets: manifest.targets.into_iter().map(rule).collect::<Result<_>>()?,
         ..Default::default()
     };
     Ok((request, preferences))
@@ -172,16 +178,36 @@ impl From<Preferences> for PreferenceFlags {
 #[serde(transparent)]
 struct Parameters(IndexMap<String, Spanned<ParameterText>>);
 
-/// `None` for what YAML takes for a number or a boolean. Its spelling is then read from the
-/// source, so that `1.10` and `yes` reach the template as they were written.
-struct ParameterText(Option<String>);
+enum ParameterText {
+    Text(String),
+    /// What YAML takes for a number or a boolean. Its spelling is read from the source, so that
+    /// `1.10` and `yes` reach the template as they were written.
+    Spelled,
+    From(Source),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    Env(String),
+    File(PathBuf),
+}
 
 impl Parameters {
-    fn values(self, source: &str) -> Vec<v1::ParameterValue> {
-        let value = |(name, Spanned { value: ParameterText(text), defined, .. }): (String, Spanned<ParameterText>)| {
+    /// `text` is that of the manifest at `path`.
+    fn values(self, path: &Path, text: &str) -> Result<Vec<v1::ParameterValue>> {
+        let value = |(name, Spanned { value, defined, .. }): (String, Spanned<ParameterText>)| {
             let span = defined.span();
-            let spelling = || source.chars().skip(span.offset() as usize).take(span.len() as usize).collect();
-            v1::ParameterValue { name, value: text.unwrap_or_else(spelling), use_previous_value: false }
+            let value = match value {
+                ParameterText::Text(text) => Ok(text),
+                ParameterText::Spelled => {
+                    Ok(text.chars().skip(span.offset() as usize).take(span.len() as usize).collect())
+                }
+                ParameterText::From(Source::Env(variable)) => files::variable(&variable),
+                ParameterText::From(Source::File(file)) => files::read_value(&path.with_file_name("").join(file)),
+            };
+            let located = |error| Error::refused(format!("{}:{}: `{name}`: {error}", path.display(), defined.line()));
+            Ok(v1::ParameterValue { value: value.map_err(located)?, name, ..Default::default() })
         };
         self.0.into_iter().map(value).collect()
     }
@@ -189,14 +215,14 @@ impl Parameters {
 
 impl<'de> Deserialize<'de> for ParameterText {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
-        deserializer.deserialize_any(ParameterText(None))
+        deserializer.deserialize_any(Self::Spelled)
     }
 }
 
 macro_rules! keep_spelling {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<E>(self, _: $type) -> std::result::Result<Self, E> {
-            Ok(Self(None))
+            Ok(Self::Spelled)
         }
     )*};
 }
@@ -218,7 +244,14 @@ impl<'de> Visitor<'de> for ParameterText {
     );
 
     fn visit_str<E>(self, text: &str) -> std::result::Result<Self, E> {
-        Ok(Self(Some(text.to_owned())))
+        Ok(Self::Text(text.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> std::result::Result<Self, A::Error> {
+        let misshapen =
+            || de::Error::custom("a value from elsewhere has one key, `env` or `file`; quote a value that is JSON");
+        let source = Source::deserialize(MapAccessDeserializer::new(&mut entries)).map_err(|_| misshapen())?;
+        entries.next_key::<de::IgnoredAny>()?.map_or(Ok(Self::From(source)), |_| Err(misshapen()))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<Self, A::Error> {
@@ -227,6 +260,6 @@ impl<'de> Visitor<'de> for ParameterText {
         if items.iter().any(|item| item.contains(',')) {
             return Err(de::Error::custom("an item of a list parameter cannot hold a comma"));
         }
-        Ok(Self(Some(items.join(","))))
+        Ok(Self::Text(items.join(",")))
     }
 }

@@ -4,14 +4,16 @@ use std::env;
 use std::io::IsTerminal;
 use std::time::Duration;
 
-use opentelemetry::trace::TracerProvider;
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::trace::SdkTracerProvider;
+use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
+use stackfleet_proto::trace;
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, fmt};
 
+use crate::args::Format;
+use crate::json_log::{self, JsonLog};
 use crate::output;
 
 pub const LOG_VARIABLE: &str = "STACKFLEET_LOG";
@@ -20,7 +22,7 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Role {
+pub enum Process {
     Cli,
     Server,
     Worker,
@@ -39,7 +41,7 @@ fn wants_traces() -> bool {
     !is_disabled && variable("OTEL_TRACES_EXPORTER").map_or(has_endpoint, |exporters| exporters.contains("otlp"))
 }
 
-fn provider(role: Role) -> Option<SdkTracerProvider> {
+fn provider(process: Process) -> Option<(SdkTracerProvider, SdkTracer)> {
     let exporter = opentelemetry_otlp::SpanExporter::builder().build();
     let exporter = exporter.inspect_err(|cause| output::warn(format!("traces are not exported: {cause}"))).ok()?;
     let is_named = variable("OTEL_SERVICE_NAME").is_some()
@@ -47,27 +49,30 @@ fn provider(role: Role) -> Option<SdkTracerProvider> {
     let resource = if is_named {
         Resource::builder()
     } else {
-        Resource::builder().with_service_name(format!("stackfleet-{role}"))
+        Resource::builder().with_service_name(format!("stackfleet-{process}"))
     };
-    Some(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build()).build())
+    Some(trace::install(SdkTracerProvider::builder().with_batch_exporter(exporter).with_resource(resource.build())))
 }
 
 impl Telemetry {
     /// Must be called within the runtime, which an exporter that speaks gRPC runs on.
-    pub fn start(role: Role) -> Self {
-        let default = if role == Role::Cli { "warn" } else { "warn,stackfleet=info" };
+    pub fn start(process: Process, format: Format) -> Self {
+        let default = if process == Process::Cli { "warn" } else { "warn,stackfleet=info" };
         let filter = EnvFilter::new(variable(LOG_VARIABLE).as_deref().unwrap_or(default));
         let logs =
             fmt::layer().with_writer(std::io::stderr).with_ansi(std::io::stderr().is_terminal()).with_target(false);
-        let provider = wants_traces().then(|| provider(role)).flatten();
-        let traces = provider.as_ref().map(|provider| {
-            let layer = tracing_opentelemetry::layer()
-                .with_tracer(provider.tracer("stackfleet"))
-                .with_location(false)
-                .with_threads(false);
+        let logs = logs.log_internal_errors(false);
+        let logs = match format {
+            Format::Text => logs.boxed(),
+            Format::Json => logs.event_format(JsonLog).boxed(),
+        };
+        let (provider, tracer) = wants_traces().then(|| provider(process)).flatten().unzip();
+        let traces = tracer.map(|tracer| {
+            let layer = tracing_opentelemetry::layer().with_tracer(tracer).with_location(false).with_threads(false);
             layer.with_filter(Targets::new().with_target("stackfleet", Level::INFO))
         });
-        tracing_subscriber::registry().with(logs.log_internal_errors(false).with_filter(filter)).with(traces).init();
+        tracing_subscriber::registry().with(logs.with_filter(filter)).with(traces).init();
+        json_log::remember_subscriber();
         Self(provider)
     }
 

@@ -18,7 +18,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .btree_map(".")
         // These can hold secrets, so lib.rs gives them a Debug that does not show them.
-        .skip_debug([".stackfleet.v1.ParameterValue", ".stackfleet.v1.TaskParameter"])
+        .skip_debug([
+            ".stackfleet.v1.ParameterValue",
+            ".stackfleet.v1.TaskParameter",
+            ".stackfleet.v1.CredentialSecrets",
+        ])
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
     Ok(())
 }

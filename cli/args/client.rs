@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{
-    DetailedStatus, DriftStatus, InstanceStatus, OperationFlags, OrgArgs, ParameterFlags, PlaceFlags, PreferenceFlags,
-    ResultStatus, SpecFlags, TargetFlags,
+    DetailedStatus, DriftStatus, GrantCommand, InstanceStatus, OperationFlags, OrgArgs, ParameterFlags, PlaceFlags,
+    PreferenceFlags, ResultStatus, SpecFlags, TargetFlags, TokenCommand,
 };
 
 #[derive(Subcommand)]
@@ -31,6 +31,25 @@ pub enum ClientCommand {
     Operation(OperationCommand),
     /// Work with the organization
     Org(OrgArgs),
+    /// List the workers
+    Workers,
+    /// Print the changes to sets, operations and instances, with who asked for each
+    Events {
+        /// Only this set's
+        name: Option<String>,
+        /// Wait for more. With --output json, each event is then a line of its own
+        #[arg(short, long)]
+        follow: bool,
+        /// Go on after the event that had this token
+        #[arg(long, value_name = "TOKEN")]
+        resume_token: Option<String>,
+    },
+    /// Work with tokens and access keys
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Say which administration roles an account may use
+    #[command(subcommand)]
+    Grant(GrantCommand),
 }
 
 #[derive(Subcommand)]

@@ -1,5 +1,6 @@
 //! The command line. Doc comments here are the help text.
 
+mod access;
 mod client;
 mod flags;
 mod organization;
@@ -12,13 +13,14 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use stackfleet_control_plane::AllowedUrl;
 
+pub use self::access::*;
 pub use self::client::*;
 pub use self::flags::*;
 pub use self::organization::*;
 pub use self::serve::*;
 pub use self::spec::*;
 pub use self::words::*;
-use crate::telemetry::Role;
+use crate::telemetry::Process;
 
 const AFTER_HELP: &str = "\
 To try it with no cloud: stackfleet init demo && stackfleet apply demo/baseline.yaml
@@ -39,9 +41,11 @@ pub struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Global {
-    /// The control plane's address. Without it, commands use the embedded fleet in --data-dir
+    /// The control plane's address, or several separated by commas. Without it, commands use the embedded fleet in --data-dir
     #[arg(long, global = true, env = "STACKFLEET_SERVER", value_name = "URL")]
     pub server: Option<String>,
+    #[command(flatten)]
+    pub credentials: CredentialFlags,
     /// Where the embedded fleet keeps its database and its local stacks
     #[arg(long, global = true, env = "STACKFLEET_DATA_DIR", default_value = ".stackfleet", value_name = "DIR")]
     pub data_dir: PathBuf,
@@ -63,8 +67,11 @@ pub struct Global {
         value_name = "PLACE"
     )]
     pub allowed_urls: Vec<AllowedUrl>,
+    /// How logs are written to standard error
+    #[arg(long, global = true, env = "STACKFLEET_LOG_FORMAT", value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    pub log_format: Format,
     /// With json, standard output holds one JSON value and nothing else
-    #[arg(short, long, global = true, value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
+    #[arg(short, long, global = true, env = "STACKFLEET_OUTPUT", value_enum, default_value_t = Format::Text, value_name = "FORMAT")]
     pub output: Format,
 }
 
@@ -92,6 +99,11 @@ pub enum Command {
     Worker(WorkerArgs),
     /// Run a control plane on SQLite, with workers, until stopped
     Dev(DevArgs),
+    /// Work with the keys that encrypt the database
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Print the script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -101,11 +113,11 @@ pub enum TemplateCommand {
 }
 
 impl Command {
-    pub fn role(&self) -> Role {
+    pub fn process(&self) -> Process {
         match self {
-            Self::Server(_) | Self::Dev(_) => Role::Server,
-            Self::Worker(_) => Role::Worker,
-            Self::Init { .. } | Self::Client(_) | Self::Template(_) => Role::Cli,
+            Self::Server(_) | Self::Dev(_) => Process::Server,
+            Self::Worker(_) => Process::Worker,
+            _ => Process::Cli,
         }
     }
 }
@@ -113,4 +125,16 @@ impl Command {
 #[test]
 fn the_arguments_are_consistent() {
     <Cli as clap::CommandFactory>::command().debug_assert();
+}
+
+#[test]
+fn every_flag_of_a_server_or_worker_has_a_variable() {
+    let cli = <Cli as clap::CommandFactory>::command();
+    let commands = ["server", "worker", "dev"].map(|name| cli.find_subcommand(name).unwrap());
+    for flag in
+        commands.into_iter().chain([&cli]).flat_map(clap::Command::get_arguments).filter(|flag| !flag.is_hide_set())
+    {
+        let expected = format!("STACKFLEET_{}", flag.get_long().unwrap().to_uppercase().replace('-', "_"));
+        assert_eq!(flag.get_env(), Some(expected.as_ref()));
+    }
 }

@@ -1,7 +1,9 @@
 //! The arguments of the commands that run until they are stopped.
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
@@ -13,10 +15,28 @@ fn driver() -> impl TypedValueParser<Value = Driver> {
 }
 
 #[derive(Args)]
-pub struct ServerArgs {
+pub struct DatabaseFlags {
     /// sqlite://PATH or postgres://USER:PASSWORD@HOST/DATABASE
     #[arg(long, env = "STACKFLEET_DATABASE", hide_env_values = true, value_name = "URL")]
     pub database: String,
+    /// The keys that encrypt the database [default: beside an SQLite database]
+    #[arg(long, env = "STACKFLEET_KEY_FILE", value_name = "FILE")]
+    pub key_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ServerArgs {
+    #[command(flatten)]
+    pub database: DatabaseFlags,
+    /// An administrator's token, which is made if the file is missing [default: beside an SQLite database]
+    #[arg(long, env = "STACKFLEET_ADMIN_TOKEN_FILE", value_name = "FILE")]
+    pub admin_token_file: Option<PathBuf>,
+    /// Likewise, a token for workers
+    #[arg(long, env = "STACKFLEET_WORKER_TOKEN_FILE", value_name = "FILE")]
+    pub worker_token_file: Option<PathBuf>,
+    /// Demand that clients and workers have a certificate from this authority
+    #[arg(long, env = "STACKFLEET_TLS_CLIENT_CA", value_name = "FILE")]
+    pub tls_client_ca: Option<PathBuf>,
     /// For new sets that name none
     #[arg(long, env = "STACKFLEET_DEFAULT_DRIVER", default_value = "cloudformation", value_parser = driver(), value_name = "NAME")]
     pub default_driver: Driver,
@@ -41,7 +61,7 @@ pub struct ServingFlags {
     /// Where clients and workers connect, by gRPC
     #[arg(long, env = "STACKFLEET_LISTEN", default_value = "127.0.0.1:7450", value_name = "ADDRESS")]
     pub listen: SocketAddr,
-    /// Where /healthz is served
+    /// Where the console, the AWS endpoint, the probes and the metrics are served
     #[arg(long, env = "STACKFLEET_HTTP_LISTEN", default_value = "127.0.0.1:7451", value_name = "ADDRESS")]
     pub http_listen: SocketAddr,
     /// A silent worker's tasks go to others within this time, plus its drivers' call timeout
@@ -50,6 +70,18 @@ pub struct ServingFlags {
     /// Take every caller for the management account. Allowed on loopback only
     #[arg(long, env = "STACKFLEET_NO_AUTH", value_parser = clap::builder::BoolishValueParser::new())]
     pub no_auth: bool,
+    /// Listen beyond loopback without TLS, because something else encrypts the traffic
+    #[arg(long, env = "STACKFLEET_ALLOW_PLAINTEXT", value_parser = clap::builder::BoolishValueParser::new())]
+    pub allow_plaintext: bool,
+    /// How long events and ended operations are kept. 0 keeps them for good
+    #[arg(long, env = "STACKFLEET_RETENTION", default_value = "90d", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub retention: Duration,
+    /// Requests a second, for each credential on each replica
+    #[arg(long, env = "STACKFLEET_RATE_LIMIT", default_value = "2000", value_name = "N")]
+    pub rate_limit: NonZeroU32,
+    /// Where the console links to for a trace; {trace_id} is filled in
+    #[arg(long, env = "STACKFLEET_TRACE_URL", value_name = "URL")]
+    pub trace_url: Option<String>,
 }
 
 #[derive(Args)]
@@ -60,6 +92,9 @@ pub struct WorkerArgs {
     /// How many tasks to run at once
     #[arg(long, env = "STACKFLEET_SLOTS", default_value_t = 1_000, value_parser = value_parser!(u32).range(1..), value_name = "N")]
     pub slots: u32,
+    /// Give a task up after this long, or after twice its set's timeout if that is longer
+    #[arg(long, env = "STACKFLEET_TASK_TIMEOUT", default_value = "12h", value_parser = humantime::parse_duration, value_name = "DURATION")]
+    pub task_timeout: Duration,
     /// Where the local driver keeps stacks [default: <data-dir>/local]
     #[arg(long, env = "STACKFLEET_LOCAL_ROOT", value_name = "DIR")]
     pub local_root: Option<PathBuf>,

@@ -118,6 +118,12 @@ pub struct ParameterFlags {
     /// One value, which is never split. May be repeated
     #[arg(short = 'P', long, value_name = "NAME=VALUE")]
     parameter: Vec<String>,
+    /// One value from a file, less its last line break. For secrets
+    #[arg(long, value_name = "NAME=FILE")]
+    parameter_file: Vec<String>,
+    /// One value from an environment variable. For secrets
+    #[arg(long, value_name = "NAME=VARIABLE")]
+    parameter_env: Vec<String>,
     /// Several values
     #[arg(long, value_name = "A=1;B=2")]
     parameters: Vec<String>,
@@ -157,7 +163,13 @@ impl ParameterFlags {
     pub fn message(&self, replaces: bool) -> Result<Option<v1::ParameterChanges>> {
         let given = split(&self.parameters)
             .map(|text| pair("--parameters", text))
-            .chain(self.parameter.iter().map(|text| pair("-P", text)));
+            .chain(self.parameter.iter().map(|text| pair("-P", text)))
+            .chain(self.parameter_file.iter().map(|text| {
+                pair("--parameter-file", text).and_then(|(name, path)| Ok((name, files::read_value(path.as_ref())?)))
+            }))
+            .chain(self.parameter_env.iter().map(|text| {
+                pair("--parameter-env", text).and_then(|(name, variable)| Ok((name, files::variable(&variable)?)))
+            }));
         let value = |(name, value)| v1::ParameterValue { name, value, use_previous_value: false };
         let kept = self
             .use_previous_value

@@ -65,6 +65,7 @@ words! {
         ServiceManaged: "service-managed" | "service_managed",
     }
     RegionConcurrency = RegionConcurrency { Sequential: "sequential", Parallel: "parallel" }
+    Role = Role { Viewer: "viewer", Operator: "operator", Admin: "admin", Worker: "worker" }
     ResultStatus = ResultStatus {
         Pending: "pending",
         Running: "running",

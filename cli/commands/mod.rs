@@ -1,6 +1,8 @@
 //! One module for each group of commands.
 
+mod access;
 mod apply;
+mod fleet;
 mod follow;
 mod init;
 mod instances;
@@ -30,6 +32,12 @@ pub async fn run(Cli { command, global }: Cli) -> Result<Report> {
         Command::Server(args) => serve::server(&global, args).await,
         Command::Worker(args) => serve::worker(&global, args).await,
         Command::Dev(args) => serve::dev(&global, args).await,
+        Command::Key(command) => serve::key(command).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut <Cli as clap::CommandFactory>::command(), "stackfleet", &mut script);
+            Ok(Report::verbatim(String::from_utf8_lossy(&script).into_owned()))
+        }
         Command::Client(command) => with_client(&global, *command).await,
     }
 }
@@ -45,6 +53,12 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
             ClientCommand::Apply { manifest, prune, operation } => {
                 apply::run(&mut client, &manifest, prune, operation).await
             }
+            ClientCommand::Workers => fleet::workers(&mut client).await,
+            ClientCommand::Events { name, follow, resume_token } => {
+                fleet::events(&mut client, name, resume_token, follow.then_some(global.output)).await
+            }
+            ClientCommand::Token(command) => access::token(&mut client, command).await,
+            ClientCommand::Grant(command) => access::grant(&mut client, command).await,
             ClientCommand::Org(args) => organization::run(&mut client, args).await,
             ClientCommand::Set(command) => set::run(&mut client, *command).await,
             ClientCommand::Instances(command) => instances::run(&mut client, command).await,

@@ -1,16 +1,16 @@
-//! `server`, `worker` and `dev`.
+//! `server`, `worker`, `dev` and `key`.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
 use serde_json::json;
-use stackfleet_control_plane::{Config, Server, ServerError};
+use stackfleet_control_plane::{Config, Server, Tls};
 use stackfleet_domain::Driver;
 use stackfleet_worker::DriverConfig;
 use tokio_util::sync::CancellationToken;
 
-use crate::args::{DevArgs, Global, ServerArgs, ServingFlags, WorkerArgs};
-use crate::client;
+use crate::args::{DevArgs, Global, KeyCommand, ServerArgs, ServingFlags, WorkerArgs};
+
 use crate::error::{Error, Result};
 use crate::fleet::{DataDir, Fleet, Tenure};
 use crate::output::{self, Report};
@@ -20,14 +20,17 @@ const DEFAULT_SERVER: &str = "http://127.0.0.1:7450";
 
 pub async fn server(global: &Global, args: ServerArgs) -> Result<Report> {
     let mut signals = Signals::listen()?;
-    let server =
-        Server::open(config(global, args.database, args.default_driver, &args.serving)?).await.map_err(|error| {
-            match error {
-                ServerError::DatabaseUrl(_) => Error::refused(format!("--database: {error}")),
-                _ => Error::failed(error),
-            }
-        })?;
-    announce(global, server.address(), server.http_address())?;
+    let mut config = config(global, args.database.database, args.default_driver, &args.serving);
+    config.key_file = args.database.key_file;
+    (config.admin_token_file, config.worker_token_file) = (args.admin_token_file, args.worker_token_file);
+    config.tls = global.credentials.identity()?.map(|(certificate, key)| Tls::new(certificate.into(), key.into()));
+    match (&mut config.tls, args.tls_client_ca) {
+        (None, Some(_)) => return Err(Error::refused("--tls-client-ca needs --tls-cert and --tls-key")),
+        (tls, client_ca) => tls.iter_mut().for_each(|tls| tls.client_ca.clone_from(&client_ca)),
+    }
+    let scheme = if config.tls.is_some() { "https" } else { "http" };
+    let server = Server::open(config).await?;
+    announce(global, scheme, server.address(), server.http_address())?;
     server.run(signals.next()).await.map_err(Error::failed)?;
     Ok(Report::nothing())
 }
@@ -35,11 +38,11 @@ pub async fn server(global: &Global, args: ServerArgs) -> Result<Report> {
 pub async fn dev(global: &Global, args: DevArgs) -> Result<Report> {
     let mut signals = Signals::listen()?;
     let data_dir = DataDir::new(&global.data_dir);
-    let config = config(global, data_dir.database_url(), args.default_driver, &args.serving)?;
+    let config = config(global, data_dir.database_url(), args.default_driver, &args.serving);
     let taken = || Error::refused(format!("another stackfleet is running in {}", data_dir.path().display()));
     let mut fleet = Fleet::start(&data_dir, data_dir.claim()?.ok_or_else(taken)?, config, Tenure::UntilStopped).await?;
     fleet.staff(args.workers)?;
-    announce(global, fleet.address, fleet.http_address)?;
+    announce(global, "http", fleet.address, fleet.http_address)?;
     output::note(format!(
         "Commands whose data folder is {} use this fleet. Press Ctrl-C to stop it.",
         data_dir.path().display()
@@ -49,23 +52,33 @@ pub async fn dev(global: &Global, args: DevArgs) -> Result<Report> {
     Ok(Report::nothing())
 }
 
-fn config(global: &Global, database: String, default_driver: Driver, flags: &ServingFlags) -> Result<Config> {
-    if let Some(address) = [flags.listen, flags.http_listen].iter().find(|address| !address.ip().is_loopback()) {
-        return Err(Error::refused(format!(
-            "cannot listen on {address}: callers are not authenticated, so only loopback is allowed"
-        )));
-    }
+fn config(global: &Global, database: String, default_driver: Driver, flags: &ServingFlags) -> Config {
     let mut config = Config::new(database, flags.listen);
     config.http_listen = Some(flags.http_listen);
     config.default_driver = default_driver;
     config.allowed_urls = global.allowed_urls.clone();
     config.lease = Duration::from_secs(flags.lease_seconds);
-    Ok(config)
+    config.retention = Some(flags.retention).filter(|retention| !retention.is_zero());
+    (config.no_auth, config.allow_plaintext, config.rate_limit) =
+        (flags.no_auth, flags.allow_plaintext, flags.rate_limit);
+    config.trace_url = flags.trace_url.clone();
+    config
+}
+
+pub async fn key(command: KeyCommand) -> Result<Report> {
+    let KeyCommand::Reseal(flags) = command else {
+        let key = stackfleet_control_plane::new_key();
+        return Ok(Report::of(key.clone(), json!({ "key": key })));
+    };
+    let changed = stackfleet_control_plane::reseal(&flags.database, flags.key_file.as_deref()).await?;
+    let text = format!("Encrypted {} anew. Only the first key is needed now.", output::text::count(changed, "value"));
+    Ok(Report::of(text, json!({ "resealed": changed })))
 }
 
 /// A script that asked for port 0 learns the real one from this.
-fn announce(global: &Global, grpc: SocketAddr, http: Option<SocketAddr>) -> Result<()> {
-    let (grpc, http) = (format!("http://{grpc}"), http.map(|address| format!("http://{address}")).unwrap_or_default());
+fn announce(global: &Global, scheme: &str, grpc: SocketAddr, http: Option<SocketAddr>) -> Result<()> {
+    let (grpc, http) =
+        (format!("{scheme}://{grpc}"), http.map(|address| format!("{scheme}://{address}")).unwrap_or_default());
     let text = format!("Listening on {grpc} (gRPC) and {http} (HTTP).");
     Report::of(text, json!({ "grpc": grpc, "http": http })).print(global.output).map(drop)
 }
@@ -82,13 +95,14 @@ pub async fn worker(global: &Global, args: WorkerArgs) -> Result<Report> {
     };
     let host_and_process =
         || format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id());
-    let config = stackfleet_worker::Config::new(
-        client::endpoint(global.server.as_deref().unwrap_or(DEFAULT_SERVER))?,
+    let mut config = stackfleet_worker::Config::new(
+        global.credentials.endpoints(global.server.as_deref().unwrap_or(DEFAULT_SERVER))?,
         args.name.clone().unwrap_or_else(host_and_process),
         args.drivers.iter().map(driver).collect(),
         args.slots,
     );
 
+    (config.authorization, config.task_timeout) = (global.credentials.authorization()?, args.task_timeout);
     let drain = CancellationToken::new();
     let impatience = async {
         signals.next().await;

@@ -45,6 +45,15 @@ impl DataDir {
         self.0.join("local")
     }
 
+    /// The server makes this and the next, beside its database.
+    pub fn admin_token_file(&self) -> PathBuf {
+        self.0.join("stackfleet.admin-token")
+    }
+
+    pub fn worker_token_file(&self) -> PathBuf {
+        self.0.join("stackfleet.worker-token")
+    }
+
     pub fn database_url(&self) -> String {
         format!("sqlite://{}", self.0.join("stackfleet.db").to_string_lossy().replace('%', "%25").replace('?', "%3F"))
     }
@@ -57,7 +66,7 @@ impl DataDir {
 
     fn try_claim(&self) -> io::Result<Option<Claim>> {
         if !self.0.exists() {
-            // The database holds parameter values, so it is neither for other users nor for git.
+            // It holds a key and tokens, so it is neither for other users nor for git.
             DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
             fs::write(self.0.join(".gitignore"), "*\n")?;
         }

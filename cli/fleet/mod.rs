@@ -25,6 +25,8 @@ const QUIET_DRAIN: Duration = Duration::from_secs(1);
 pub struct Fleet {
     pub address: SocketAddr,
     pub http_address: Option<SocketAddr>,
+    /// For the AWS endpoint: an id and its secret.
+    pub access_key: Option<(String, String)>,
     data_dir: DataDir,
     workers: Workers,
     server: JoinHandle<std::result::Result<(), ServerError>>,
@@ -42,13 +44,14 @@ impl Fleet {
     }
 
     pub async fn start(data_dir: &DataDir, claim: Claim, config: Config, tenure: Tenure) -> Result<Self> {
-        let server = Server::open(config).await.map_err(Error::failed)?;
-        let (address, http_address) = (server.address(), server.http_address());
+        let server = Server::open(config).await?;
+        let (address, http_address, access_key) = (server.address(), server.http_address(), server.access_key());
         claim.announce(Host { address, tenure })?;
         let stop = CancellationToken::new();
         let server = tokio::spawn(server.run(stop.clone().cancelled_owned()));
         Ok(Self {
             address,
+            access_key,
             http_address,
             data_dir: data_dir.clone(),
             workers: Workers::default(),
@@ -60,7 +63,7 @@ impl Fleet {
 
     /// Does nothing if there are that many already.
     pub fn staff(&mut self, workers: u16) -> Result<()> {
-        self.workers.grow_to(workers, self.address, &self.data_dir.local_root())
+        self.workers.grow_to(workers, self.address, &self.data_dir)
     }
 
     /// Lets tasks in flight finish, unless a signal says not to wait.

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::net::SocketAddr;
-use std::path::Path;
+
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use super::DataDir;
 use crate::error::{Error, Result};
 use crate::telemetry::LOG_VARIABLE;
 
@@ -26,13 +27,20 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub fn grow_to(&mut self, count: u16, server: SocketAddr, local_root: &Path) -> Result<()> {
+    pub fn grow_to(&mut self, count: u16, server: SocketAddr, data_dir: &DataDir) -> Result<()> {
         let failed = |cause: io::Error| Error::failed(format!("cannot start a worker: {cause}"));
         for number in self.supervisors.len() + 1..=count.into() {
             let mut command = Command::new(std::env::current_exe().map_err(failed)?);
             command.args(["worker", "--supervised", "--driver", DRIVERS, "--slots", SLOTS]);
             command.args(["--server", &format!("http://{server}"), "--name", &format!("embedded-{number}")]);
-            command.arg("--local-root").arg(std::path::absolute(local_root).map_err(failed)?);
+            command.arg("--local-root").arg(data_dir.local_root());
+            // The user's own are for other servers.
+            for name in ["STACKFLEET_TOKEN_FILE", "STACKFLEET_TLS_CA", "STACKFLEET_TLS_CERT", "STACKFLEET_TLS_KEY"] {
+                command.env_remove(name);
+            }
+            if data_dir.worker_token_file().exists() {
+                command.arg("--token-file").arg(data_dir.worker_token_file());
+            }
             if std::env::var_os(LOG_VARIABLE).is_none() {
                 command.env(LOG_VARIABLE, "error");
             }

@@ -45,6 +45,11 @@ impl Report {
         Self::new(items, move |items| as_text(items), |items| json::messages(items))
     }
 
+    /// For a script or a file, which is not for a terminal to show.
+    pub fn verbatim(text: String) -> Self {
+        Self { render: Box::new(move |_| text.trim_end().to_owned()), exit: Exit::Done }
+    }
+
     /// For a command that has said all that it has to say.
     pub fn nothing() -> Self {
         Self { render: Box::new(|_| String::new()), exit: Exit::Done }
@@ -105,6 +110,6 @@ fn harmless(text: &str) -> String {
 }
 
 /// For users' text within a line of ours, where it must not pass for another line.
-fn one_line(text: &str) -> String {
+pub fn one_line(text: &str) -> String {
     harmless(text).replace('\n', "\\n")
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
-use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress, StackEvent};
+use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress, StackEvent, Wait};
 
 use super::text::{Label, action, tally};
 use super::{note, one_line};
@@ -56,7 +56,8 @@ impl Progress {
         self.waiting.take_if(|(reason, _)| *reason != operation.waiting_reason);
         let (reason, since) = self.waiting.get_or_insert_with(|| (operation.waiting_reason.clone(), Instant::now()));
         let mut state = operation.status().label().to_lowercase();
-        if !reason.is_empty() && since.elapsed() >= SHORT_WAIT {
+        // A full window is how a rollout should spend its time.
+        if !reason.is_empty() && operation.waiting_for() != Wait::Window && since.elapsed() >= SHORT_WAIT {
             state = format!("waiting: {reason}");
         }
         let headline = format!("{}: {} {state}", operation.stack_set, action(operation));

@@ -24,6 +24,9 @@ macro_rules! labels {
 }
 labels!(
     Action,
+    EventKind,
+    Role,
+    WorkerStatus,
     DriftStatus,
     PermissionModel,
     ResourceDriftStatus,
@@ -77,7 +80,7 @@ pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-fn optional(value: Option<impl Display>) -> String {
+pub fn optional(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -85,7 +88,7 @@ fn unless_zero(number: u32) -> String {
     optional(Some(number).filter(|number| *number > 0))
 }
 
-fn time(time: Option<Timestamp>) -> String {
+pub fn time(time: Option<Timestamp>) -> String {
     optional(time.map(|time| Timestamp { nanos: 0, ..time }))
 }
 

@@ -6,12 +6,22 @@
 mod api;
 mod catalog;
 mod clock;
+mod config;
 mod error;
 mod fetch;
+mod gate;
+mod metrics;
 mod scheduler;
+mod secret_file;
 mod server;
 mod service;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
 mod store;
+mod tls;
 
+pub use config::Config;
 pub use fetch::AllowedUrl;
-pub use server::{Config, Server, ServerError};
+pub use server::{Server, ServerError, new_key, reseal};
+pub use tls::Tls;

@@ -2,40 +2,32 @@
 
 use std::io;
 use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::Driver;
+use stackfleet_domain::Role;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
+use tonic::transport::ServerTlsConfig;
 use tonic::transport::server::TcpIncoming;
 
-use crate::api;
+use crate::api::http::listener::{Listener, Peer};
 use crate::catalog::Catalog;
-use crate::fetch::{AllowedUrl, Fetcher};
+use crate::config::Config;
+use crate::fetch::Fetcher;
+use crate::gate::{Gate, Token};
 use crate::scheduler::Scheduler;
 use crate::service::Service;
-use crate::store::{Store, StoreError};
+use crate::store::{Store, StoreError, credentials, keys};
+use crate::tls::Tls;
+use crate::{api, secret_file};
 
 /// Pings find a peer that vanished without closing its connection.
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// How long calls in progress get to finish when the server stops.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(5);
-
-/// Has no `Debug`, because the database URL may hold a password.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Config {
-    /// `sqlite://PATH` or `postgres://…`.
-    pub database: String,
-    pub listen: SocketAddr,
-    pub http_listen: Option<SocketAddr>,
-    /// For new sets that name none.
-    pub default_driver: Driver,
-    /// A silent worker's tasks go to others within this time plus its drivers' call timeout.
-    pub lease: Duration,
-    /// Where templates and lists may be fetched from.
-    pub allowed_urls: Vec<AllowedUrl>,
-}
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -43,7 +35,7 @@ pub enum ServerError {
     #[error("cannot listen on {address}: {source}")]
     Listen { address: SocketAddr, source: io::Error },
     #[error("{0}")]
-    DatabaseUrl(String),
+    Config(String),
     #[error("{0}")]
     Database(Box<dyn std::error::Error + Send + Sync>),
     #[error("the server failed: {0}")]
@@ -55,19 +47,33 @@ pub struct Server {
     store: Store,
     grpc: TcpListener,
     http: Option<TcpListener>,
+    tls: Option<(ServerTlsConfig, TlsAcceptor)>,
+    /// Absent if authentication is off.
+    tokens: Option<Vec<(Token, Role)>>,
 }
 
-impl Config {
-    pub fn new(database: String, listen: SocketAddr) -> Self {
-        Self {
-            database,
-            listen,
-            http_listen: None,
-            default_driver: Driver::CloudFormation,
-            lease: Duration::from_secs(30),
-            allowed_urls: Vec::new(),
+impl From<StoreError> for ServerError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::UnknownScheme | StoreError::InMemory => Self::Config(format!("--database: {error}")),
+            StoreError::Key(problem) => Self::Config(problem),
+            _ => Self::Database(error.into()),
         }
     }
+}
+
+/// A line for a key file.
+pub fn new_key() -> String {
+    secret_file::random()
+}
+
+/// Encrypts all that is stored with the first key of the file, so that the others can be dropped.
+/// Every running server must have that key first too. Returns how many values it changed.
+pub async fn reseal(database: &str, key_file: Option<&Path>) -> Result<usize, ServerError> {
+    let store = Store::open(database, key_file).await?;
+    let changed = keys::reseal(&store).await?;
+    store.close().await;
+    Ok(changed)
 }
 
 /// Replaces a port of 0 in `address` with the one that the system chose.
@@ -81,20 +87,41 @@ async fn listen(address: &mut SocketAddr) -> Result<TcpListener, ServerError> {
 impl Server {
     /// Binds the listeners, and opens the database and migrates it.
     pub async fn open(mut config: Config) -> Result<Self, ServerError> {
+        config.check().map_err(ServerError::Config)?;
+        let tls = config.tls.as_ref().map(Tls::load).transpose().map_err(ServerError::Config)?;
         let grpc = listen(&mut config.listen).await?;
         let http = match &mut config.http_listen {
             Some(address) => Some(listen(address).await?),
             None => None,
         };
-        let store = Store::open(&config.database).await.map_err(|error| match error {
-            StoreError::UnknownScheme | StoreError::InMemory => ServerError::DatabaseUrl(error.to_string()),
-            _ => ServerError::Database(error.into()),
-        })?;
-        Ok(Self { config, store, grpc, http })
+        let store = Store::open(&config.database, config.key_file.as_deref()).await?;
+        let mut tokens = (!config.no_auth).then(Vec::new);
+        for (given, role) in [(&config.admin_token_file, Role::Admin), (&config.worker_token_file, Role::Worker)] {
+            if let (Some(tokens), Some(path)) =
+                (&mut tokens, given.clone().or_else(|| store.file_beside(&format!("{role}-token"))))
+            {
+                tokens.push((Token::from_file(&path).map_err(ServerError::Config)?, role));
+                tracing::info!(file = %path.display(), "the {role} token is ready");
+            }
+        }
+        if tokens.as_ref().is_some_and(Vec::is_empty) && credentials::all(&mut store.read().await?).await?.is_empty() {
+            return Err(ServerError::Config(
+                "nobody could call this server: give --admin-token-file, which is made if it is missing".to_owned(),
+            ));
+        }
+        if config.key_file.is_none() && store.file_beside("key").is_none() {
+            tracing::warn!("there is no --key-file, so secrets are stored unprotected");
+        }
+        Ok(Self { config, store, grpc, http, tls, tokens })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.config.listen
+    }
+
+    /// The id and secret of the AWS access key that goes with the administrator's token file.
+    pub fn access_key(&self) -> Option<(String, String)> {
+        self.tokens.iter().flatten().find(|(_, role)| *role == Role::Admin).map(|(token, _)| token.access_key())
     }
 
     pub fn http_address(&self) -> Option<SocketAddr> {
@@ -103,7 +130,8 @@ impl Server {
 
     /// Serves until `shutdown` completes. Running operations go on when a server next runs.
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), ServerError> {
-        let Self { config, store, grpc, http } = self;
+        let Self { config, store, grpc, http, tls, tokens } = self;
+        let (grpc_tls, http_tls) = tls.unzip();
         let (stop, catalog) = (CancellationToken::new(), Catalog::new());
         let _stop_on_return = stop.drop_guard_ref();
         let (scheduler, scheduling) = Scheduler::new(store.clone(), catalog.clone(), config.lease, stop.clone());
@@ -113,17 +141,27 @@ impl Server {
             fetcher: Fetcher::new(&config.allowed_urls),
             scheduler,
             default_driver: config.default_driver,
+            gate: Arc::new(Gate::new(store.clone(), tokens, config.rate_limit)),
             stop: stop.clone(),
         };
 
-        let grpc = tonic::transport::Server::builder()
+        let (routes, health) = api::grpc::public_routes(&service);
+        tokio::spawn(stop.clone().run_until_cancelled_owned(health));
+        tokio::spawn(stop.clone().run_until_cancelled_owned(service.clone().keep_house(config.retention)));
+        let builder =
+            grpc_tls.into_iter().try_fold(tonic::transport::Server::builder(), |builder, tls| builder.tls_config(tls));
+        let grpc = builder
+            .map_err(|error| ServerError::Serve(error.into()))?
             .http2_keepalive_interval(Some(PING_INTERVAL))
             .trace_fn(api::grpc::span)
-            .add_routes(api::grpc::routes(&service).await)
+            .add_routes(routes)
             .serve_with_incoming_shutdown(TcpIncoming::from(grpc).with_nodelay(Some(true)), stop.cancelled());
         let http = async {
             let Some(listener) = http else { return Ok(()) };
-            axum::serve(listener, api::http::routes()).with_graceful_shutdown(stop.clone().cancelled_owned()).await
+            let listener =
+                Listener::new(listener, http_tls, config.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some()));
+            let routes = api::http::routes(&service).into_make_service_with_connect_info::<Peer>();
+            axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned()).await
         };
         let serving = async {
             tokio::try_join!(

@@ -1,6 +1,8 @@
 //! Stackfleet's gRPC contract: the generated messages, clients and servers, in [`v1`].
 
 mod error;
+// Shared by Stackfleet's own crates, and no part of the contract.
+#[doc(hidden)]
 pub mod trace;
 
 /// The package `stackfleet.v1`.
@@ -18,6 +20,12 @@ pub mod v1 {
         )*};
     }
     debug_name_only!(ParameterValue, TaskParameter);
+
+    impl std::fmt::Debug for CredentialSecrets {
+        fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            formatter.debug_struct("CredentialSecrets").finish_non_exhaustive()
+        }
+    }
 }
 
 /// The encoded `google.protobuf.FileDescriptorSet` of the contract, for reflection.

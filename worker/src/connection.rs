@@ -6,28 +6,29 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use futures::FutureExt;
 use futures::future::FusedFuture;
-use stackfleet_proto::MAX_MESSAGE_BYTES;
+use futures::{FutureExt, StreamExt};
+
 use stackfleet_proto::v1::work_request::Message as Outbound;
 use stackfleet_proto::v1::work_response::Message as Inbound;
-use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
-use stackfleet_proto::v1::{
-    Dispatch, Drain, Events, Heartbeat, Hello, Report, Reports, TaskEvent, WorkRequest, WorkResponse,
-};
-use tokio::sync::{mpsc, watch};
-use tokio::time::{Instant, MissedTickBehavior};
-use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Code, Status, Streaming};
 
+use stackfleet_proto::v1::{Dispatch, Drain, Events, Heartbeat, Hello, Report, Reports, TaskEvent, WorkRequest};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, MissedTickBehavior};
+
+use tonic::{Code, Status};
+
+use crate::WorkerError;
+use crate::drivers::Drivers;
 use crate::executor::Executor;
 use crate::holdings::Holdings;
 use crate::lease::Term;
+use crate::link::{Link, Responses};
 use crate::templates::Templates;
-use crate::{Config, WorkerError};
 
+/// A server that is this slow may be frozen, and the next is tried. With short leases it gets less.
 const WELCOME_TIMEOUT: Duration = Duration::from_secs(10);
+const SHORTEST_WELCOME_TIMEOUT: Duration = Duration::from_secs(1);
 /// Two may go unanswered, and there is still time to reconnect before the term ends.
 const HEARTBEATS_PER_TERM: u32 = 4;
 const UNANSWERED_HEARTBEATS: usize = 2;
@@ -39,11 +40,17 @@ const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
     .with_jitter()
     .without_max_times();
 
+pub(crate) struct Terms {
+    pub name: String,
+    pub slots: u32,
+    pub task_timeout: Duration,
+}
+
 pub(crate) struct Worker {
-    config: Config,
+    terms: Terms,
     id: String,
     executor: Arc<Executor>,
-    server: watch::Sender<WorkerServiceClient<Channel>>,
+    link: Arc<dyn Link>,
     holdings: Holdings,
     term: Term,
     reporter: mpsc::UnboundedSender<Report>,
@@ -54,7 +61,7 @@ pub(crate) struct Worker {
 /// One stream, once it has been welcomed.
 struct Stream {
     outbound: mpsc::UnboundedSender<WorkRequest>,
-    inbound: Streaming<WorkResponse>,
+    inbound: Responses,
     term: Duration,
 }
 
@@ -69,26 +76,34 @@ impl Stream {
     }
 
     async fn receive(&mut self) -> Result<Option<Inbound>, Status> {
-        Ok(self.inbound.message().await?.ok_or_else(|| Status::unavailable("the server ended the stream"))?.message)
+        Ok(self.inbound.next().await.ok_or_else(|| Status::unavailable("the server ended the stream"))??.message)
     }
 }
 
-fn client(server: &Endpoint) -> WorkerServiceClient<Channel> {
-    WorkerServiceClient::new(server.connect_lazy()).max_decoding_message_size(MAX_MESSAGE_BYTES)
+/// Seeded from this thread's generator, so that a simulation can repeat them.
+fn reconnect_delays() -> impl Iterator<Item = Duration> {
+    RECONNECT.with_jitter_seed(fastrand::u64(..)).build()
+}
+
+/// Whether asking again would only be refused again.
+fn is_final(status: &Status) -> bool {
+    matches!(
+        status.code(),
+        Code::InvalidArgument | Code::Unimplemented | Code::Unauthenticated | Code::PermissionDenied
+    )
 }
 
 impl Worker {
-    pub fn new(config: Config) -> Self {
-        let server = watch::Sender::new(client(&config.server));
+    pub fn new(terms: Terms, drivers: Drivers, link: Arc<dyn Link>) -> Self {
         let (teller, events) = mpsc::channel(WAITING_EVENTS);
         let (reporter, finished) = mpsc::unbounded_channel();
         Self {
             id: uuid::Uuid::new_v4().to_string(),
-            executor: Arc::new(Executor::new(&config.drivers, Templates::new(server.subscribe()), teller)),
+            executor: Arc::new(Executor::new(drivers, Templates::new(link.clone()), teller, terms.task_timeout)),
             holdings: Holdings::default(),
             term: Term::expired(),
-            config,
-            server,
+            terms,
+            link,
             reporter,
             finished,
             events,
@@ -97,22 +112,27 @@ impl Worker {
 
     pub async fn run(mut self, drain: impl Future<Output = ()>) -> Result<(), WorkerError> {
         let mut drain = pin!(drain.fuse());
-        let mut delays = RECONNECT.build();
-        let mut has_complained = false;
+        let mut delays = reconnect_delays();
+        let (mut has_complained, mut patience) = (false, WELCOME_TIMEOUT);
         loop {
             let is_draining = drain.is_terminated();
             let opened = tokio::select! {
-                opened = tokio::time::timeout(WELCOME_TIMEOUT, self.open(is_draining)) => opened,
+                biased;
+                opened = tokio::time::timeout(patience, self.open(is_draining)) => opened,
                 () = drain.as_mut(), if !is_draining => if self.holdings.is_empty() { return Ok(()) } else { continue },
             };
+            if opened.is_err() {
+                patience = WELCOME_TIMEOUT.min(patience * 2);
+            }
             let status = match opened.unwrap_or_else(|_| Err(Status::unavailable("the server did not answer"))) {
                 Ok(stream) => {
-                    tracing::info!(name = self.config.name, server = %self.config.server.uri(), "connected");
-                    (delays, has_complained) = (RECONNECT.build(), false);
+                    tracing::info!(name = self.terms.name, server = self.link.server(), "connected");
+                    (delays, has_complained) = (reconnect_delays(), false);
+                    patience = (stream.term / HEARTBEATS_PER_TERM).clamp(SHORTEST_WELCOME_TIMEOUT, WELCOME_TIMEOUT);
                     let Err(status) = self.work(stream, drain.as_mut()).await else { return Ok(()) };
                     status
                 }
-                Err(status) if matches!(status.code(), Code::InvalidArgument | Code::Unimplemented) => {
+                Err(status) if is_final(&status) => {
                     return Err(WorkerError::Refused(status));
                 }
                 Err(status) => status,
@@ -122,30 +142,30 @@ impl Worker {
                 return Ok(());
             }
             if !std::mem::replace(&mut has_complained, true) {
-                tracing::warn!(server = %self.config.server.uri(), cause = status.message(), "not connected; retrying");
+                tracing::warn!(server = self.link.server(), cause = status.message(), "not connected; retrying");
             }
             tokio::time::sleep(delays.next().unwrap_or_default()).await;
         }
     }
 
-    /// On a new connection each time: the old one may lead to a replica that is frozen.
     async fn open(&mut self, is_draining: bool) -> Result<Stream, Status> {
         let hello = Hello {
             worker_id: self.id.clone(),
-            name: self.config.name.clone(),
+            name: self.terms.name.clone(),
             drivers: self
                 .executor
                 .call_timeouts()
                 .map(|(name, timeout)| (name.to_owned(), timeout.try_into().unwrap_or_default()))
                 .collect(),
-            slots: self.config.slots,
+            slots: self.terms.slots,
             held_leases: self.holdings.ids(),
             draining: is_draining,
+            version: env!("CARGO_PKG_VERSION").to_owned(),
         };
         let (outbound, requests) = mpsc::unbounded_channel();
         let _ = outbound.send(WorkRequest { message: Some(Outbound::Hello(hello)) });
-        let (mut server, sent_at) = (client(&self.config.server), Instant::now());
-        let inbound = server.work(UnboundedReceiverStream::new(requests)).await?.into_inner();
+        let sent_at = Instant::now();
+        let inbound = self.link.open(requests).await?;
         let mut stream = Stream { outbound, inbound, term: Duration::ZERO };
         let Some(Inbound::Welcome(welcome)) = stream.receive().await? else {
             return Err(Status::internal("the server did not open with Welcome"));
@@ -158,7 +178,7 @@ impl Worker {
         }
         self.holdings.release(&welcome.revoked_leases);
         self.term.extend(sent_at + stream.term);
-        self.server.send_replace(server);
+
         stream.report(self.holdings.unacknowledged());
         Ok(stream)
     }
@@ -176,6 +196,7 @@ impl Worker {
         loop {
             let (mut reports, mut events) = (Vec::new(), Vec::new());
             tokio::select! {
+                biased;
                 message = stream.receive() => match message? {
                     Some(Inbound::Dispatch(dispatch)) => self.take(dispatch),
                     Some(Inbound::Heartbeat(answer)) => {

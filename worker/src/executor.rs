@@ -9,10 +9,10 @@ use futures::FutureExt;
 use stackfleet_proto::trace;
 use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskEvent, TaskKind, TaskStatus};
 use tokio::sync::mpsc;
-use tracing::{Instrument, field};
+use tracing::{Instrument, Span, field};
 
 use crate::drift;
-use crate::drivers::{Driver, DriverConfig};
+use crate::drivers::{Driver, Drivers};
 use crate::job::{Deployed, Failure, Job, Notes, Observed};
 use crate::lease::Lease;
 use crate::secrets::MASK;
@@ -23,14 +23,20 @@ const MAX_REASON_BYTES: usize = 8 << 10;
 const MAX_OUTPUT_BYTES: usize = 256 << 10;
 
 pub(crate) struct Executor {
-    drivers: BTreeMap<&'static str, Box<dyn Driver>>,
+    drivers: Drivers,
+    task_timeout: Duration,
     templates: Templates,
     events: mpsc::Sender<TaskEvent>,
 }
 
 impl Executor {
-    pub fn new(drivers: &[DriverConfig], templates: Templates, events: mpsc::Sender<TaskEvent>) -> Self {
-        Self { drivers: drivers.iter().map(DriverConfig::build).collect(), templates, events }
+    pub fn new(
+        drivers: Drivers,
+        templates: Templates,
+        events: mpsc::Sender<TaskEvent>,
+        task_timeout: Duration,
+    ) -> Self {
+        Self { drivers, task_timeout, templates, events }
     }
 
     pub fn call_timeouts(&self) -> impl Iterator<Item = (&'static str, Duration)> {
@@ -38,24 +44,16 @@ impl Executor {
     }
 
     pub async fn run(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Report {
-        let span = tracing::info_span!(
-            "task",
-            otel.kind = "consumer",
-            otel.status_code = field::Empty,
-            stack_set = assignment.stack_set_id,
-            operation = assignment.operation_id,
-            driver = assignment.driver,
-            account = task.account,
-            region = task.region,
-            attempt = task.attempt,
-        );
-        trace::continue_from(&span, &assignment.traceparent);
-        let id = task.lease;
-        let work = AssertUnwindSafe(self.carry_out(assignment, task, lease)).catch_unwind().instrument(span.clone());
+        let span = span(&assignment, &task);
+        let (id, account, region) = (task.lease, task.account.clone(), task.region.clone());
+        let work =
+            AssertUnwindSafe(self.carry_out(assignment.clone(), task, lease)).catch_unwind().instrument(span.clone());
         let crashed = |_| Err(Failure::new("the driver crashed; the worker's log says where"));
         let report = work.await.unwrap_or_else(crashed).unwrap_or_else(failed);
         if report.status() != TaskStatus::Succeeded {
-            span.record("otel.status_code", "error").in_scope(|| tracing::info!(reason = report.reason, "task failed"));
+            let (operation, reason) = (&assignment.operation_id, &report.reason);
+            span.record("otel.status_code", "error")
+                .in_scope(|| tracing::info!(operation, account, region, reason, "task failed"));
         }
         Report { lease: id, ..report }
     }
@@ -64,14 +62,14 @@ impl Executor {
     async fn carry_out(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Result<Report, Failure> {
         let unserved = || Failure::untouched(format!("this worker has no driver {}", assignment.driver));
         let driver = self.drivers.get(assignment.driver.as_str()).ok_or_else(unserved)?;
-        let source = self.templates.get(&assignment.template_digest).await.map_err(Failure::untouched)?;
+        let source = self.templates.get(&assignment.template_digest, task.lease).await.map_err(Failure::untouched)?;
         let mut files = BTreeMap::new();
         for (name, digest) in &assignment.files {
-            files.insert(name.clone(), self.templates.file(digest).await.map_err(Failure::untouched)?);
+            files.insert(name.clone(), self.templates.file(digest, task.lease).await.map_err(Failure::untouched)?);
         }
         let job =
             Job { assignment, task, source, files, lease, events: self.events.clone(), notes: Default::default() };
-        let result = perform(driver.as_ref(), &job).await;
+        let result = perform_within(self.task_timeout, driver.as_ref(), &job).await;
 
         let (Notes { mut resources, mut resolved_values, mut gate }, secrets) =
             (std::mem::take(&mut *job.notes()), job.secrets());
@@ -89,10 +87,44 @@ impl Executor {
     }
 }
 
+fn span(assignment: &Assignment, task: &Task) -> Span {
+    if task.traceparent.is_empty() {
+        return Span::none();
+    }
+    let span = tracing::info_span!(
+        "task",
+        otel.kind = "consumer",
+        otel.status_code = field::Empty,
+        stack_set = assignment.stack_set_id,
+        operation = assignment.operation_id,
+        driver = assignment.driver,
+        account = task.account,
+        region = task.region,
+        attempt = task.attempt,
+    );
+    match assignment.linked_traces {
+        true => trace::link_to(&span, &task.traceparent),
+        false => trace::continue_from(&span, &task.traceparent),
+    }
+    span
+}
+
 fn failed(Failure { mut reason, stack_id, is_untouched }: Failure) -> Report {
     reason.truncate(reason.floor_char_boundary(MAX_REASON_BYTES));
     let status = if is_untouched { TaskStatus::Declined } else { TaskStatus::Failed };
     Report { status: status.into(), reason, stack_id, ..Report::default() }
+}
+
+/// A driver that hangs would hold its place in the window for ever, because the worker stays alive.
+async fn perform_within(timeout: Duration, driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
+    // The cloud may take as long again to roll back.
+    let timeout = timeout.max(2 * Duration::from_mins(job.assignment.timeout_minutes.into()));
+    if let Ok(result) = tokio::time::timeout(timeout, perform(driver, job)).await {
+        return result;
+    }
+    // A call that was under way may still take effect.
+    tokio::time::sleep(driver.call_timeout()).await;
+    Err(Failure::new(format!("outcome unknown: the task was given up after {} seconds", timeout.as_secs())))
 }
 
 async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {

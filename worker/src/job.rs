@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use stackfleet_proto::v1::{Assignment, GateResult, StackResource, Task, TaskEvent, TaskParameter};
 use stackfleet_template::{StackIdentity, Values};
 use tokio::sync::mpsc;
+use tracing::Span;
 
 use crate::lease::Lease;
 use crate::secrets::{MASK, Secrets};
@@ -74,6 +75,11 @@ impl Job {
     /// The set's, and then the instance's own, which win.
     fn parameters(&self) -> impl Iterator<Item = &TaskParameter> {
         self.assignment.parameters.iter().chain(&self.task.parameters)
+    }
+
+    /// For a step of the task. In a task that is not traced, each would be a trace of its own.
+    pub fn span(&self, make: impl FnOnce() -> Span) -> Span {
+        if self.task.traceparent.is_empty() { Span::none() } else { make() }
     }
 
     pub fn notes(&self) -> MutexGuard<'_, Notes> {

@@ -9,7 +9,7 @@ pub(crate) struct Term(watch::Sender<Instant>);
 
 /// One task's right to its stack.
 #[derive(Clone)]
-pub(crate) struct Lease {
+pub struct Lease {
     until: watch::Receiver<Instant>,
     revoked: CancellationToken,
 }
@@ -43,11 +43,11 @@ impl Lease {
         }
     }
 
-    pub fn revoke(&self) {
+    pub(crate) fn revoke(&self) {
         self.revoked.cancel();
     }
 
-    pub async fn unless_revoked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub(crate) async fn unless_revoked<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.revoked.run_until_cancelled(work).await
     }
 }

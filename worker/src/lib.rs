@@ -9,9 +9,17 @@ mod executor;
 mod holdings;
 mod job;
 mod lease;
+mod link;
 mod secrets;
+#[cfg(feature = "simulation")]
+#[doc(hidden)]
+pub mod simulation;
 mod templates;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Endpoint;
 
 pub use drivers::DriverConfig;
@@ -19,7 +27,12 @@ pub use drivers::DriverConfig;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Config {
-    pub server: Endpoint,
+    /// Replicas of one control plane. It uses one, and goes on to the next when that fails.
+    pub servers: Vec<Endpoint>,
+    /// `Bearer <token>`.
+    pub authorization: Option<AsciiMetadataValue>,
+    /// After which a task is given up, unless its set allows its stacks longer.
+    pub task_timeout: Duration,
     /// Shown to people, beside the results that this worker reports.
     pub name: String,
     pub drivers: Vec<DriverConfig>,
@@ -32,15 +45,22 @@ pub struct Config {
 pub enum WorkerError {
     #[error("the server refused this worker: {}", .0.message())]
     Refused(tonic::Status),
+    #[error("a worker needs the address of a server")]
+    NoServer,
 }
 
 impl Config {
-    pub fn new(server: Endpoint, name: String, drivers: Vec<DriverConfig>, slots: u32) -> Self {
-        Self { server, name, drivers, slots }
+    pub fn new(servers: Vec<Endpoint>, name: String, drivers: Vec<DriverConfig>, slots: u32) -> Self {
+        Self { servers, authorization: None, task_timeout: Duration::from_hours(12), name, drivers, slots }
     }
 }
 
 /// Works until `drain` completes and its tasks have been reported. It reconnects as often as it must.
 pub async fn run(config: Config, drain: impl Future<Output = ()>) -> Result<(), WorkerError> {
-    connection::Worker::new(config).run(drain).await
+    let Config { servers, authorization, task_timeout, name, drivers, slots } = config;
+    if servers.is_empty() {
+        return Err(WorkerError::NoServer);
+    }
+    let (drivers, link) = (drivers.iter().map(DriverConfig::build).collect(), link::Grpc::new(servers, authorization));
+    connection::Worker::new(connection::Terms { name, slots, task_timeout }, drivers, Arc::new(link)).run(drain).await
 }

@@ -6,11 +6,12 @@ use std::time::Duration;
 use moka::future::Cache;
 use sha2::{Digest, Sha256};
 use stackfleet_proto::v1::FetchTemplateRequest;
-use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
+
 use stackfleet_template::{Diagnostic, Template};
-use tokio::sync::watch;
+
 use tonic::Code;
-use tonic::transport::Channel;
+
+use crate::link::Link;
 
 /// Counted in source text. The parsed form is several times larger.
 const CACHED_BYTES: u64 = 16 << 20;
@@ -35,42 +36,40 @@ pub(crate) enum TemplateError {
 pub(crate) struct Templates {
     cache: Cache<String, Arc<Source>>,
     files: Cache<String, Arc<str>>,
-    /// The connection that the worker's stream uses, or used last.
-    server: watch::Receiver<WorkerServiceClient<Channel>>,
+    link: Arc<dyn Link>,
 }
 
 impl Templates {
-    pub fn new(server: watch::Receiver<WorkerServiceClient<Channel>>) -> Self {
+    pub fn new(link: Arc<dyn Link>) -> Self {
         let weight = |_: &String, source: &Arc<Source>| u32::try_from(source.body.len()).unwrap_or(u32::MAX);
         let files = Cache::builder()
             .max_capacity(CACHED_BYTES)
             .weigher(|_, text: &Arc<str>| u32::try_from(text.len()).unwrap_or(u32::MAX))
             .build();
-        Self { cache: Cache::builder().max_capacity(CACHED_BYTES).weigher(weight).build(), files, server }
+        Self { cache: Cache::builder().max_capacity(CACHED_BYTES).weigher(weight).build(), files, link }
     }
 
     /// Tasks that want the same template share one fetch.
-    pub async fn get(&self, digest: &str) -> Result<Arc<Source>, Arc<TemplateError>> {
+    pub async fn get(&self, digest: &str, lease: i64) -> Result<Arc<Source>, Arc<TemplateError>> {
         let load = async {
-            let body = self.fetch(digest).await?;
+            let body = self.fetch(digest, lease).await?;
             Ok(Arc::new(Source { template: Template::parse(&body)?, body }))
         };
         self.cache.try_get_with_by_ref(digest, Box::pin(load)).await
     }
 
     /// For the files that go with a template.
-    pub async fn file(&self, digest: &str) -> Result<Arc<str>, Arc<TemplateError>> {
-        self.files.try_get_with_by_ref(digest, Box::pin(async { self.fetch(digest).await.map(Arc::from) })).await
+    pub async fn file(&self, digest: &str, lease: i64) -> Result<Arc<str>, Arc<TemplateError>> {
+        self.files.try_get_with_by_ref(digest, Box::pin(async { self.fetch(digest, lease).await.map(Arc::from) })).await
     }
 
     /// An outage is no reason to fail a stack, so this waits for its end.
-    async fn fetch(&self, digest: &str) -> Result<String, TemplateError> {
+    async fn fetch(&self, digest: &str, lease: i64) -> Result<String, TemplateError> {
         loop {
-            let mut server = self.server.borrow().clone();
-            let request = FetchTemplateRequest { digest: digest.to_owned() };
-            match tokio::time::timeout(FETCH_TIMEOUT, server.fetch_template(request)).await {
-                Ok(Ok(response)) => {
-                    return Some(response.into_inner().body)
+            let request = FetchTemplateRequest { digest: digest.to_owned(), lease };
+            match tokio::time::timeout(FETCH_TIMEOUT, self.link.fetch(request)).await {
+                Ok(Ok(body)) => {
+                    return Some(body)
                         .filter(|body| hex::encode(Sha256::digest(body)) == digest)
                         .ok_or(TemplateError::Corrupt);
                 }

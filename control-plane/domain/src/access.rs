@@ -1,10 +1,12 @@
 //! Whose sets a caller works with.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{AccountId, Region};
+use crate::ids::{AccountId, Region, RoleArn};
+use crate::principal::{Principal, Role};
 use crate::refusal::Refusal;
 use crate::settings::PermissionModel;
 use crate::stack_set::{Scope, StackSet};
@@ -27,7 +29,8 @@ pub enum CallAs {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
-    /// The management account if absent.
+    pub principal: Arc<Principal>,
+    /// To act as, in place of the principal's.
     pub account: Option<AccountId>,
     pub call_as: CallAs,
     pub home_region: Region,
@@ -58,7 +61,7 @@ impl Access {
 
     /// Service-managed sets live in the management account, whoever made them.
     pub fn standing(&self, caller: &Caller) -> Result<Standing, Refusal> {
-        let account = caller.account.as_ref().unwrap_or(&self.management);
+        let account = self.acting(caller)?;
         let (administrator, only) = match caller.call_as {
             CallAs::Itself => (account, (*account != self.management).then_some(PermissionModel::SelfManaged)),
             CallAs::DelegatedAdmin if self.delegates.contains(account) => {
@@ -72,20 +75,69 @@ impl Access {
         })
     }
 
-    pub fn check_may_read(&self, caller: &Caller) -> Result<(), Refusal> {
+    pub fn account_of<'a>(&'a self, principal: &'a Principal) -> &'a AccountId {
+        principal.account.as_ref().unwrap_or(&self.management)
+    }
+
+    /// An administrator of the management account may do anything, in any account.
+    fn is_supreme(&self, principal: &Principal) -> bool {
+        principal.role == Role::Admin && *self.account_of(principal) == self.management
+    }
+
+    fn check_supreme(&self, principal: &Principal, what: &str) -> Result<(), Refusal> {
+        let refusal = || Refusal::NotPermitted(format!("only an administrator of the management account may {what}"));
+        self.is_supreme(principal).then_some(()).ok_or_else(refusal)
+    }
+
+    fn acting<'a>(&'a self, caller: &'a Caller) -> Result<&'a AccountId, Refusal> {
+        let own = self.account_of(&caller.principal);
         match &caller.account {
-            Some(account) if self.delegates.contains(account) => Ok(()),
-            _ => self.check_may_change(caller),
+            Some(other) if other != own => {
+                self.check_supreme(&caller.principal, "act as another account").map(|()| other)
+            }
+            _ => Ok(own),
         }
     }
 
+    pub fn check_may_read(&self, caller: &Caller) -> Result<(), Refusal> {
+        if self.delegates.contains(self.acting(caller)?) { Ok(()) } else { self.check_may_change(caller) }
+    }
+
     pub fn check_may_change(&self, caller: &Caller) -> Result<(), Refusal> {
-        match &caller.account {
-            Some(account) if *account != self.management => {
-                Err(Refusal::NotPermitted("only the management account may do this"))
-            }
-            _ => Ok(()),
+        let refusal = || Refusal::NotPermitted("only the management account may do this".to_owned());
+        (*self.acting(caller)? == self.management).then_some(()).ok_or_else(refusal)
+    }
+
+    /// Whether `manager` may make, see and revoke the credential of `subject`. A worker is sent the
+    /// secrets of every account.
+    pub fn check_may_manage(&self, manager: &Principal, subject: &Principal) -> Result<(), Refusal> {
+        if subject.role == Role::Worker || self.account_of(subject) != self.account_of(manager) {
+            self.check_supreme(manager, "manage the credentials of workers and of other accounts")?;
         }
+        Ok(())
+    }
+
+    pub fn check_may_grant(&self, principal: &Principal) -> Result<(), Refusal> {
+        self.check_supreme(principal, "grant administration roles")
+    }
+
+    pub fn sees_grants_of(&self, principal: &Principal, account: &AccountId) -> bool {
+        self.is_supreme(principal) || self.account_of(principal) == account
+    }
+
+    /// Workers can assume the administration roles of every account, so a caller may name only
+    /// its own account's usual one, and those in `grants`.
+    pub fn check_role(&self, caller: &Caller, set: &StackSet, grants: &[(AccountId, RoleArn)]) -> Result<(), Refusal> {
+        let Some(role) = set.settings.administration_role.as_ref().filter(|_| !self.is_supreme(&caller.principal))
+        else {
+            return Ok(());
+        };
+        let account = self.acting(caller)?;
+        let own = Scope { administrator: account.clone(), ..set.scope.clone() };
+        if role.as_str() == own.usual_administration_role() || grants.contains(&(account.clone(), role.clone())) {
+            return Ok(());
+        }
+        Err(Refusal::NotPermitted(format!("the administration role {role} has not been granted to account {account}")))
     }
 }
 
@@ -99,10 +151,10 @@ impl Standing {
         match set.settings.permission_model {
             _ if self.sees(set) => Ok(()),
             PermissionModel::SelfManaged => {
-                Err(Refusal::NotPermitted("a delegated administrator's sets must be service-managed"))
+                Err(Refusal::NotPermitted("a delegated administrator's sets must be service-managed".to_owned()))
             }
             PermissionModel::ServiceManaged => Err(Refusal::NotPermitted(
-                "only the management account and delegated administrators may have service-managed sets",
+                "only the management account and delegated administrators may have service-managed sets".to_owned(),
             )),
         }
     }

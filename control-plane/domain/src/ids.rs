@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -118,6 +119,11 @@ fn is_role_name(text: &str) -> bool {
 
 text_id!(RoleName, |text| require(is_role_name(text), "a role's name: use up to 64 letters, digits and _+=,.@-"));
 
+text_id!(CredentialName, |text| require(
+    is_role_name(text),
+    "a credential's name: use up to 64 letters, digits and _+=,.@-"
+));
+
 text_id!(RoleArn, |text| {
     let is_role =
         |resource: &str| resource.starts_with("role/") && resource.rsplit('/').next().is_some_and(is_role_name);
@@ -224,6 +230,21 @@ impl OperationId {
     /// For the operation that prunes after this one.
     pub fn of_prune(&self) -> Self {
         Self(format!("{:.122}-prune", self.0).into())
+    }
+}
+
+impl Time {
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
+    }
+
+    /// Zero if `earlier` is later, as it can be by another replica's clock.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }
 }
 

@@ -22,6 +22,7 @@ mod organization;
 mod outcome;
 mod plan;
 mod preferences;
+mod principal;
 mod refusal;
 mod rollout;
 mod rules;
@@ -47,8 +48,9 @@ pub use instance::{DetailedStatus, Instance, InstanceChange, InstanceFilter, Ins
 pub use operation::{Action, Change, OperationStatus, Request};
 pub use organization::{AccountStatus, Member, Organization, OrganizationChange, Snapshot, Turnover, Unit};
 pub use outcome::{Failure, GateResult, GateStatus, Inventory, Outcome, Outputs, ResultStatus, StackResource, Verdict};
-pub use plan::{MAX_ATTEMPTS, Plan, Work};
+pub use plan::{MAX_ATTEMPTS, Plan, SUSPECT_ATTEMPT, Work};
 pub use preferences::{Amount, ConcurrencyMode, Limits, Preferences, RegionConcurrency};
+pub use principal::{Permission, Principal, Role};
 pub use refusal::Refusal;
 pub use rollout::{Counts, Halt, Lane, Need, Position, Rollout};
 pub use rules::{Rules, TargetRule};

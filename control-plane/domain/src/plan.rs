@@ -15,6 +15,9 @@ use crate::values::{ValueChanges, Values};
 
 /// A task that has lost this many workers may be what kills them.
 pub const MAX_ATTEMPTS: u32 = 5;
+/// From this attempt on, a worker gets one such task at a time, so that the innocent do not share the
+/// fate of the guilty. One lost worker is no evidence, and its tasks should start again together.
+pub const SUSPECT_ATTEMPT: u32 = 3;
 
 /// Fixed when the operation starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

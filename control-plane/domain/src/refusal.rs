@@ -4,8 +4,9 @@ use std::fmt::Display;
 
 use stackfleet_template::{Capability, Diagnostic, ValueError};
 
-use crate::ids::{AccountId, OperationId, Region, SetName};
+use crate::ids::{AccountId, CredentialName, OperationId, Region, SetName};
 use crate::operation::OperationStatus;
+use crate::principal::Role;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -50,7 +51,19 @@ pub enum Refusal {
     #[error("Account used is not a delegated administrator: {0}")]
     NotDelegated(AccountId),
     #[error("{0}")]
-    NotPermitted(&'static str),
+    NotPermitted(String),
+    #[error("this needs the {needed} role, and the credential has the {has} role")]
+    WrongRole { has: Role, needed: Role },
+    #[error("{0}")]
+    Unauthenticated(&'static str),
+    #[error("this credential may make {0} requests a second; slow down")]
+    RateLimited(u32),
+    #[error("there is no credential {0}")]
+    CredentialNotFound(CredentialName),
+    #[error("a credential named {0} exists, or once did")]
+    CredentialTaken(CredentialName),
+    #[error("events after this resume token have been pruned; start again without one")]
+    EventsExpired,
     #[error("{0}; nothing was changed, because that needs confirmation")]
     Unconfirmed(String),
 }

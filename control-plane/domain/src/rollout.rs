@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{AccountId, Region};
+use crate::ids::{AccountId, Region, Time};
 use crate::operation::OperationStatus;
 use crate::outcome::{ResultStatus, Verdict};
 use crate::preferences::{Limits, Preferences};
@@ -44,6 +44,8 @@ pub struct Lane {
     skipped: u32,
     /// Unstarted targets whose instances have been marked as cancelled.
     marked: u32,
+    pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
 }
 
 /// Why a rollout starts nothing more. The first cause stands.
@@ -82,7 +84,18 @@ pub struct Counts {
 
 impl Lane {
     fn new(region: Region) -> Self {
-        Self { region, first: 0, total: 0, started: 0, succeeded: 0, failed: 0, skipped: 0, marked: 0 }
+        Self {
+            region,
+            first: 0,
+            total: 0,
+            started: 0,
+            succeeded: 0,
+            failed: 0,
+            skipped: 0,
+            marked: 0,
+            started_at: None,
+            ended_at: None,
+        }
     }
 
     fn finished(&self) -> u32 {
@@ -132,7 +145,7 @@ impl Rollout {
     /// Adds `count` targets to the region being listed, and returns the first one's position.
     /// With no `resume_after`, that region is complete.
     pub fn add_targets(&mut self, count: u32, resume_after: Option<AccountId>) -> Position {
-        let position = self.lanes.iter().map(|lane| lane.total).sum();
+        let position = self.total();
         let Some(Listing { lane, .. }) = self.listing.take() else { return position };
         self.lanes[lane].total += count;
         if resume_after.is_some() {
@@ -196,6 +209,16 @@ impl Rollout {
         self.finished()
     }
 
+    /// The one way in which time enters a rollout.
+    pub fn note_time(&mut self, now: Time) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.started > 0) {
+            lane.started_at.get_or_insert(now);
+            if lane.in_flight() == 0 && (lane.started == lane.total || self.halt.is_some()) {
+                lane.ended_at.get_or_insert(now);
+            }
+        }
+    }
+
     pub fn halt(&mut self, halt: Halt) {
         self.halt.get_or_insert(halt);
     }
@@ -250,6 +273,14 @@ impl Rollout {
 
     pub fn lanes(&self) -> &[Lane] {
         &self.lanes
+    }
+
+    pub fn lane_of(&self, position: Position) -> Option<&Lane> {
+        self.lanes.iter().find(|lane| lane.positions().contains(&position))
+    }
+
+    pub fn total(&self) -> u32 {
+        self.lanes.iter().map(|lane| lane.total).sum()
     }
 
     pub fn limits(&self, lane: &Lane) -> Limits {

@@ -120,13 +120,7 @@ impl Settings {
 
     /// The role that workers assume first. With none, they assume the execution role directly.
     pub fn administration_role(&self, scope: &Scope) -> Option<String> {
-        let Scope { administrator, home_region } = scope;
-        let usual = || {
-            format!(
-                "arn:{}:iam::{administrator}:role/AWSCloudFormationStackSetAdministrationRole",
-                home_region.partition()
-            )
-        };
+        let usual = || scope.usual_administration_role();
         let given = self.administration_role.as_ref().map(ToString::to_string);
         given.or_else(|| (self.permission_model == PermissionModel::SelfManaged).then(usual))
     }

@@ -72,6 +72,11 @@ pub struct SetPatch {
 }
 
 impl Scope {
+    pub(crate) fn usual_administration_role(&self) -> String {
+        let (partition, account) = (self.home_region.partition(), &self.administrator);
+        format!("arn:{partition}:iam::{account}:role/AWSCloudFormationStackSetAdministrationRole")
+    }
+
     pub fn arn(&self, set: &SetId) -> String {
         let Self { administrator, home_region } = self;
         format!("arn:{}:cloudformation:{home_region}:{administrator}:stackset/{set}", home_region.partition())

@@ -2,7 +2,8 @@
 -- Keys that are paged through sort as bytes, as they do in Rust and in SQLite.
 
 CREATE TABLE template (
-    digest TEXT PRIMARY KEY,
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
     body TEXT NOT NULL
 );
 
@@ -32,11 +33,13 @@ CREATE TABLE stack_set (
 CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, name) WHERE status = 'ACTIVE';
 
 CREATE TABLE revision (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     set_id BIGINT NOT NULL REFERENCES stack_set,
     number BIGINT NOT NULL,
     definition TEXT NOT NULL,
+    created_by TEXT NOT NULL,
     created_at BIGINT NOT NULL,
-    PRIMARY KEY (set_id, number)
+    UNIQUE (set_id, number)
 );
 
 CREATE TABLE instance (
@@ -88,11 +91,13 @@ CREATE TABLE operation (
     revision BIGINT,
     final_rollout TEXT,
     traceparent TEXT NOT NULL,
+    requested_by TEXT NOT NULL,
     created_at BIGINT NOT NULL,
     started_at BIGINT,
     ended_at BIGINT,
     UNIQUE (set_id, public_id)
 );
+CREATE INDEX operation_by_end ON operation (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX operation_by_set ON operation (set_id, id);
 CREATE INDEX operation_unfinished ON operation (set_id, id, lowest_account, highest_account) WHERE ended_at IS NULL;
 CREATE INDEX operation_automatic ON operation (id, lowest_account, highest_account)
@@ -170,6 +175,9 @@ CREATE TABLE worker_session (
     name TEXT NOT NULL,
     drivers TEXT NOT NULL,
     slots BIGINT NOT NULL,
+    version TEXT NOT NULL,
+    status TEXT NOT NULL,
+    connected_at BIGINT NOT NULL,
     heartbeats BIGINT NOT NULL,
     term_ms BIGINT NOT NULL
 );
@@ -186,6 +194,48 @@ CREATE TABLE lease (
     session BIGINT
 );
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
+
+CREATE TABLE event (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    set_id BIGINT NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    happened_at BIGINT NOT NULL,
+    operation BIGINT,
+    revision BIGINT,
+    status TEXT,
+    detail TEXT,
+    first_sequence BIGINT,
+    last_sequence BIGINT
+);
+
+CREATE TABLE credential (
+    id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    name TEXT NOT NULL UNIQUE,
+    principal TEXT NOT NULL,
+    token_hash TEXT NOT NULL UNIQUE,
+    access_key_id TEXT UNIQUE,
+    secret_access_key TEXT,
+    created_by TEXT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    revoked_at BIGINT
+);
+
+CREATE TABLE role_grant (
+    account TEXT NOT NULL,
+    role TEXT NOT NULL,
+    PRIMARY KEY (account, role)
+);
+CREATE TABLE key_in_use (
+    id TEXT PRIMARY KEY
+);
+CREATE TABLE installation (
+    oldest_schema BIGINT NOT NULL,
+    last_pruned_event BIGINT NOT NULL
+);
+
+INSERT INTO installation VALUES (1, 0);
 
 -- Room on each page lets an outcome update an instance without touching its indexes.
 ALTER TABLE instance SET (fillfactor = 70);

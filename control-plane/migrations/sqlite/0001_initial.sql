@@ -1,8 +1,10 @@
 -- The PostgreSQL schema differs only in its types. Times are microseconds since the Unix epoch.
 -- Tables that are written once per instance have no foreign keys, to keep a step cheap.
+-- Columns that can hold a secret are encrypted; store/keys.rs lists them.
 
 CREATE TABLE template (
-    digest TEXT PRIMARY KEY,
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    digest TEXT NOT NULL UNIQUE,
     body TEXT NOT NULL
 ) STRICT;
 
@@ -34,11 +36,13 @@ CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, 
 
 -- Never changed once written.
 CREATE TABLE revision (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
     set_id INTEGER NOT NULL REFERENCES stack_set,
     number INTEGER NOT NULL,
     definition TEXT NOT NULL, -- JSON
+    created_by TEXT NOT NULL,
     created_at INTEGER NOT NULL,
-    PRIMARY KEY (set_id, number)
+    UNIQUE (set_id, number)
 ) STRICT;
 
 -- As the last outcome left it. OUTDATED by a newer revision, PENDING and RUNNING are derived.
@@ -96,11 +100,13 @@ CREATE TABLE operation (
     revision INTEGER,
     final_rollout TEXT, -- JSON
     traceparent TEXT NOT NULL,
+    requested_by TEXT NOT NULL,
     created_at INTEGER NOT NULL,
     started_at INTEGER,
     ended_at INTEGER,
     UNIQUE (set_id, public_id)
 ) STRICT;
+CREATE INDEX operation_by_end ON operation (ended_at) WHERE ended_at IS NOT NULL;
 CREATE INDEX operation_by_set ON operation (set_id, id);
 CREATE INDEX operation_unfinished ON operation (set_id, id, lowest_account, highest_account) WHERE ended_at IS NULL;
 CREATE INDEX operation_automatic ON operation (id, lowest_account, highest_account)
@@ -187,6 +193,9 @@ CREATE TABLE worker_session (
     name TEXT NOT NULL,
     drivers TEXT NOT NULL, -- JSON
     slots INTEGER NOT NULL,
+    version TEXT NOT NULL,
+    status TEXT NOT NULL,
+    connected_at INTEGER NOT NULL,
     -- A count and not a time, so that replicas need not agree on the time.
     heartbeats INTEGER NOT NULL,
     term_ms INTEGER NOT NULL
@@ -205,3 +214,51 @@ CREATE TABLE lease (
     session INTEGER
 ) STRICT;
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
+
+-- The stream of changes. The outcomes of one step are one row, which names a range of `result`.
+CREATE TABLE event (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    set_id INTEGER NOT NULL,
+    kind TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    happened_at INTEGER NOT NULL,
+    operation INTEGER,
+    revision INTEGER,
+    status TEXT,
+    detail TEXT,
+    first_sequence INTEGER,
+    last_sequence INTEGER
+) STRICT;
+
+CREATE TABLE credential (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    name TEXT NOT NULL UNIQUE,
+    principal TEXT NOT NULL, -- JSON
+    token_hash TEXT NOT NULL UNIQUE,
+    access_key_id TEXT UNIQUE,
+    -- A signature can be checked only with the secret itself.
+    secret_access_key TEXT,
+    created_by TEXT NOT NULL,
+    created_at INTEGER NOT NULL,
+    expires_at INTEGER,
+    revoked_at INTEGER
+) STRICT;
+
+CREATE TABLE role_grant (
+    account TEXT NOT NULL,
+    role TEXT NOT NULL,
+    PRIMARY KEY (account, role)
+) STRICT;
+
+-- The keys that something here may be encrypted with. The keys themselves are kept elsewhere.
+CREATE TABLE key_in_use (
+    id TEXT PRIMARY KEY
+) STRICT;
+
+-- One row. A migration that older servers could not work with raises `oldest_schema` to its own number.
+CREATE TABLE installation (
+    oldest_schema INTEGER NOT NULL,
+    last_pruned_event INTEGER NOT NULL
+) STRICT;
+
+INSERT INTO installation VALUES (1, 0);

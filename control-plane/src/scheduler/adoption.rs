@@ -6,7 +6,7 @@ use super::context::Context;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::store::targets::Target;
-use crate::store::{self, Transaction, instances, sets, templates};
+use crate::store::{self, Stamp, Transaction, instances, sets, templates};
 
 /// Returns the outcome to record, and the revision that the stack then has.
 pub(super) async fn conclude(
@@ -59,7 +59,7 @@ async fn adopt(
         let patch = observed.as_patch(upload.digest.clone(), &upload.template);
         let set = stored.set.patched(&patch, &upload.template, &Circumstances::NONE, &mut Vec::new())?;
         upload.store(tx).await?;
-        sets::update(tx, &stored, &set, now).await?;
+        sets::update(tx, &stored, &set, Stamp { by: &context.requested_by, at: now }).await?;
         (Values::default(), set.revision)
     } else {
         let body = templates::body(tx, &definition.template).await?.unwrap_or_default();

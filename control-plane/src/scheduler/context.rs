@@ -8,6 +8,7 @@ use std::time::Duration;
 use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Revision, Selection, SetKey, StackSet};
 use stackfleet_template::Template;
 
+use super::spans::Spans;
 use crate::catalog::Catalog;
 use crate::store::targets::{self, Chunk, Target};
 use crate::store::{Result, Transaction, operations, sets};
@@ -24,7 +25,8 @@ pub(crate) struct Context {
     pub plan: Plan,
     /// Of the plan's revision.
     pub release: Arc<Release>,
-    pub traceparent: String,
+    pub requested_by: String,
+    pub spans: Option<Spans>,
 }
 
 /// One revision of a set, ready to deploy.
@@ -51,7 +53,8 @@ impl Context {
             set: sets::get(tx, operation.set).await?.set,
             release: Release::load(tx, catalog, operation.set, plan.revision).await?,
             plan,
-            traceparent: operation.traceparent,
+            requested_by: operation.requested_by,
+            spans: Spans::of(key, &operation.traceparent),
         })
     }
 }
@@ -81,7 +84,7 @@ impl Contexts {
         let entry = match self.entries.entry(key) {
             Occupied(entry) => entry.into_mut(),
             Vacant(place) => {
-                let context = Arc::new(Context::load(tx, &self.catalog, key).await?);
+                let context = Arc::new(Context::load(tx, &self.catalog, key).await.map_err(|error| error.of(key))?);
                 place.insert(Entry {
                     context,
                     selection: None,
@@ -111,7 +114,8 @@ impl Contexts {
         if let Some(release) = self.entry(tx, context.key).await?.releases.get(&revision) {
             return Ok(release.clone());
         }
-        let release = Release::load(tx, &self.catalog, context.set_key, revision).await?;
+        let release =
+            Release::load(tx, &self.catalog, context.set_key, revision).await.map_err(|error| error.of(context.key))?;
         self.entry(tx, context.key).await?.releases.insert(revision, release.clone());
         Ok(release)
     }
@@ -120,7 +124,10 @@ impl Contexts {
         let entry = self.entry(tx, key).await?;
         Ok(match &entry.selection {
             Some(selection) => selection.clone(),
-            None => entry.selection.insert(Arc::new(operations::selection(tx, key).await?)).clone(),
+            None => entry
+                .selection
+                .insert(Arc::new(operations::selection(tx, key).await.map_err(|error| error.of(key))?))
+                .clone(),
         })
     }
 
@@ -136,7 +143,7 @@ impl Contexts {
             let chunk = match chunks.iter().position(|chunk| (chunk.first..chunk.end()).contains(&positions.start)) {
                 Some(index) => &chunks[index],
                 None => {
-                    let chunk = targets::containing(tx, key, positions.start).await?;
+                    let chunk = targets::containing(tx, key, positions.start).await.map_err(|error| error.of(key))?;
                     chunks.retain(|other| other.region != chunk.region);
                     chunks.push_mut(chunk)
                 }

@@ -3,13 +3,15 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, Verdict, Work};
+use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, SUSPECT_ATTEMPT, Verdict, Work};
 
 use super::CHUNK;
 use super::engine::Step;
 use super::fleet::Slots;
 use super::ledger::{Ending, Ledger};
 use super::protocol::{Assignment, Task};
+use super::spans::Spans;
+use crate::metrics::METRICS;
 use crate::store::leases::{self, Lease, LeaseId};
 use crate::store::sessions::{self, SessionId};
 use crate::store::targets::Target;
@@ -36,10 +38,10 @@ impl Step<'_> {
         if offered > 0 {
             if self.memory.may_have_lost_tasks {
                 (grants, self.memory.may_have_lost_tasks) =
-                    regrant_lost(&mut self.tx, &mut self.ledger, &mut slots).await?;
+                    regrant_lost(&mut self.tx, &mut self.ledger, &mut slots, self.parked).await?;
             }
             let most = slots.left.min(ROLLOUTS_PER_STEP);
-            let wanting = rollouts::wanting_slots(&mut self.tx, &slots.drivers(), most).await?;
+            let wanting = rollouts::wanting_slots(&mut self.tx, &slots.drivers(), self.parked, most).await?;
             let is_page_full = wanting.len() == most;
             self.ledger.add(wanting);
             let shares = share(&self.ledger, &mut slots);
@@ -75,12 +77,23 @@ impl Step<'_> {
         Ok(())
     }
 
+    async fn instances_of(&mut self, grants: &[Grant]) -> Result<Vec<Instance>> {
+        let found = instances_of(&mut self.tx, grants.iter().map(|grant| &grant.target)).await;
+        if let Err(StoreError::Unreadable(_)) = found {
+            // One by one, to learn whose it is.
+            for Grant { operation, target, .. } in grants {
+                instances_of(&mut self.tx, [target].into_iter()).await.map_err(|error| error.of(*operation))?;
+            }
+        }
+        found
+    }
+
     async fn lease(&mut self, grants: Vec<Grant>) -> Result<()> {
         if grants.is_empty() {
             return Ok(());
         }
         let organization = self.memory.contexts.catalog.organization(&mut self.tx).await?;
-        let instances = instances_of(&mut self.tx, grants.iter().map(|grant| &grant.target)).await?;
+        let instances = self.instances_of(&grants).await?;
         let mut leases = Vec::with_capacity(grants.len());
         let mut tasks = BTreeMap::<(SessionId, OperationKey, Revision), Vec<Task>>::new();
         for (Grant { operation, target, attempt, session }, instance) in grants.into_iter().zip(instances) {
@@ -110,22 +123,36 @@ impl Step<'_> {
                 };
             let session = session.expect("a plan that needs no workers settles every task");
             let worker = self.memory.fleet.workers.get_mut(&session).expect("the slot was taken in this step");
+            let now = self.ledger.now;
             let running = self.ledger.running(operation)?;
             running.leases_issued += 1;
             let id = LeaseId::new(operation, running.leases_issued);
-            worker.held.insert(id);
+            worker.held.insert(id, now);
+            worker.suspect = Some(id).filter(|_| attempt >= SUSPECT_ATTEMPT).or(worker.suspect);
+            let traceparent =
+                context.spans.as_ref().and_then(|spans| spans.of_task(&running.rollout, target.position, attempt));
             if overrides != instance.overrides {
                 self.ledger.overrides.push((instance.key, overrides));
             }
             let worker = worker.profile.worker.clone();
             leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
-            let task = Task { lease: id, attempt, target, stack_name, stack_id: instance.stack_id, values, is_current };
+            let task = Task {
+                lease: id,
+                attempt,
+                target,
+                stack_name,
+                stack_id: instance.stack_id,
+                values,
+                is_current,
+                traceparent,
+            };
             tasks.entry((session, operation, revision)).or_default().push(task);
         }
         if leases.is_empty() {
             return Ok(());
         }
         leases::insert(&mut self.tx, &leases).await?;
+        METRICS.leases.inc_by(leases.len() as u64);
 
         // Another replica may have reaped a session, or the worker may have moved there.
         let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, ..)| *session)).await?;
@@ -133,7 +160,13 @@ impl Step<'_> {
             if existing.contains(&session) {
                 let context = self.memory.contexts.get(&mut self.tx, operation).await?;
                 let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
-                self.dispatches.entry(session).or_default().1.push(Assignment { context, release, tasks });
+                let has_linked_traces = Spans::are_linked(self.ledger.rollout(operation)?);
+                self.dispatches.entry(session).or_default().1.push(Assignment {
+                    context,
+                    release,
+                    has_linked_traces,
+                    tasks,
+                });
             } else {
                 leases::take_back(&mut self.tx, session).await?;
                 self.close(session);
@@ -145,13 +178,19 @@ impl Step<'_> {
 }
 
 /// Lost tasks go first: they hold their places in their windows. Also says whether more may be left.
-async fn regrant_lost(tx: &mut Transaction, ledger: &mut Ledger, slots: &mut Slots<'_>) -> Result<(Vec<Grant>, bool)> {
-    let lost = leases::lost(tx, &slots.drivers(), slots.left).await?;
+async fn regrant_lost(
+    tx: &mut Transaction,
+    ledger: &mut Ledger,
+    slots: &mut Slots<'_>,
+    parked: &[OperationKey],
+) -> Result<(Vec<Grant>, bool)> {
+    let lost = leases::lost(tx, &slots.drivers(), parked, slots.left).await?;
     let may_have_more = !lost.is_empty();
     ledger.load(tx, lost.iter().map(|lease| lease.operation)).await?;
     let (mut grants, mut replaced) = (Vec::new(), Vec::new());
     for Lease { id, operation, target, attempt, .. } in lost {
-        if let Some(session) = ledger.running(operation)?.driver.and_then(|driver| slots.take(driver)) {
+        let is_suspect = attempt + 1 >= SUSPECT_ATTEMPT;
+        if let Some(session) = ledger.running(operation)?.driver.and_then(|driver| slots.take(driver, is_suspect)) {
             replaced.push(id);
             grants.push(Grant { operation, target, attempt: attempt + 1, session: Some(session) });
         }
@@ -171,7 +210,7 @@ fn share(ledger: &Ledger, slots: &mut Slots<'_>) -> BTreeMap<OperationKey, Vec<S
         .collect();
     let mut shares = BTreeMap::<_, Vec<_>>::new();
     while let Some(Reverse((in_flight, served_at, key, driver, room))) = queue.pop() {
-        if let Some(session) = slots.take(driver) {
+        if let Some(session) = slots.take(driver, false) {
             shares.entry(key).or_default().push(session);
             queue.extend((room > 1).then_some(Reverse((in_flight + 1, served_at, key, driver, room - 1))));
         }

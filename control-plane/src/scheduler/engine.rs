@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use stackfleet_domain::{Action, DriftSummary, Need, Outcome, Time};
+use stackfleet_domain::{Action, DriftSummary, Need, OperationKey, Outcome, Time};
 
 use super::context::Contexts;
 use super::dispatch::instances_of;
@@ -13,18 +13,24 @@ use super::liveness::Liveness;
 use super::protocol::{Assignment, Effects, FromWorker, Hello, Input, ToWorker};
 use super::{CHUNK, adoption, launch, listing};
 use crate::catalog::Catalog;
+use crate::metrics::METRICS;
 use crate::store::leases::{self, LeaseId};
-use crate::store::sessions::{self, SessionId};
-use crate::store::{Result, Store, Transaction, events, operations, queue, rollouts, sets};
+use crate::store::sessions::{self, SessionId, WorkerStatus};
+use crate::store::{Result, Store, StoreError, Transaction, operations, queue, rollouts, sets, stack_events};
 
 /// How many operations a step starts, and for how many it does a chunk of work of its own.
 const CHORES_PER_STEP: usize = 8;
 
-pub(super) struct Engine {
+/// How long an operation that cannot be read is left alone before it is tried again.
+const PARKING: Duration = Duration::from_secs(60);
+
+pub(crate) struct Engine {
     store: Store,
     /// How long a worker may act on one heartbeat.
     term: Duration,
     memory: Memory,
+    /// Operations that would fail every step, each with when it did. The others go on without them.
+    parked: BTreeMap<OperationKey, Time>,
 }
 
 /// All that a replica knows between steps. Losing it costs only time: workers say what they hold.
@@ -40,6 +46,8 @@ pub(super) struct Memory {
 pub(super) struct Step<'a> {
     pub tx: Transaction,
     pub memory: &'a mut Memory,
+    pub parked: &'a [OperationKey],
+    ended: Vec<OperationKey>,
     pub ledger: Ledger,
     pub effects: Effects,
     /// Acknowledgements and new tasks, which travel together.
@@ -62,13 +70,16 @@ impl Engine {
     /// A silent worker's tasks go to others within `lease` plus its call timeout.
     pub fn new(store: Store, catalog: Catalog, lease: Duration) -> Self {
         // The last quarter is for noticing the silence and leasing again.
-        Self { store, term: lease * 3 / 4, memory: Memory::new(catalog) }
+        Self { store, term: lease * 3 / 4, memory: Memory::new(catalog), parked: BTreeMap::new() }
     }
 
     /// After an error it is unknown whether the step was committed. The caller must then end every
     /// stream, so that workers say again what they hold and resend their reports.
     pub async fn step(&mut self, inputs: Vec<Input>, now: Time) -> Result<Effects> {
         let result = self.try_step(inputs, now).await;
+        if let Err(StoreError::UnreadableOperation(key, _)) = &result {
+            self.parked.insert(*key, now);
+        }
         if result.is_err() {
             self.memory = Memory::new(self.memory.contexts.catalog.clone());
         }
@@ -76,8 +87,16 @@ impl Engine {
     }
 
     async fn try_step(&mut self, inputs: Vec<Input>, now: Time) -> Result<Effects> {
+        let mut tx = self.store.write().await?;
+        if self.memory.should_look_around || inputs.iter().any(|input| matches!(input, Input::Tick(_))) {
+            self.store.check_schema(&mut tx).await?;
+        }
+        self.parked.retain(|_, since| now.since(*since) < PARKING);
+        let parked: Vec<_> = self.parked.keys().copied().collect();
         let mut step = Step {
-            tx: self.store.write().await?,
+            tx,
+            parked: &parked,
+            ended: Vec::new(),
             memory: &mut self.memory,
             ledger: Ledger::new(now),
             effects: Effects::default(),
@@ -112,17 +131,24 @@ impl Step<'_> {
                     match message {
                         FromWorker::Heartbeat(sequence) => heartbeats.push((session, sequence)),
                         FromWorker::Reports(outcomes) => {
-                            for (lease, outcome) in outcomes {
+                            // The worker keeps a report that is not acknowledged, and sends it on its next stream.
+                            for (lease, outcome) in
+                                outcomes.into_iter().filter(|(lease, _)| !self.parked.contains(&lease.operation()))
+                            {
                                 self.dispatches.entry(session).or_default().0.push(lease);
-                                if worker.held.remove(&lease) {
+                                if let Some(since) = worker.held.remove(&lease) {
+                                    METRICS.task_seconds.observe(self.ledger.now.since(since).as_secs_f64());
                                     reports.insert(lease, (outcome, worker.profile.name.clone()));
                                 }
                             }
                         }
                         FromWorker::Events(told) => {
-                            heard.extend(told.into_iter().filter(|(lease, _)| worker.held.contains(lease)))
+                            heard.extend(told.into_iter().filter(|(lease, _)| worker.held.contains_key(lease)))
                         }
-                        FromWorker::Drain => worker.is_draining = true,
+                        FromWorker::Drain => {
+                            worker.is_draining = true;
+                            sessions::set_status(&mut self.tx, session, WorkerStatus::Draining).await?;
+                        }
                         FromWorker::Disconnected | FromWorker::Hello(_) => self.disconnect(session).await?,
                     }
                 }
@@ -130,7 +156,7 @@ impl Step<'_> {
         }
         // They are only for people to watch, and must not make a step long.
         heard.truncate(CHUNK);
-        events::insert(&mut self.tx, &heard, self.ledger.now).await?;
+        stack_events::insert(&mut self.tx, &heard, self.ledger.now).await?;
         self.record(reports).await?;
         self.answer(heartbeats).await?;
         if let Some(elapsed) = elapsed {
@@ -144,15 +170,18 @@ impl Step<'_> {
     async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
         let Hello { profile, mut held, is_draining } = hello;
         let earlier = sessions::remove_worker(&mut self.tx, &profile.worker).await?;
-        sessions::insert(&mut self.tx, session, &profile, term).await?;
+        sessions::insert(&mut self.tx, session, &profile, term, self.ledger.now).await?;
+        if is_draining {
+            sessions::set_status(&mut self.tx, session, WorkerStatus::Draining).await?;
+        }
         let kept = leases::resume(&mut self.tx, &profile.worker, session, &held).await?;
         if let Some(earlier) = earlier {
             leases::take_back(&mut self.tx, earlier).await?;
             self.close(earlier);
         }
         tracing::info!(worker = profile.name, slots = profile.slots, resumed = kept.len(), "worker connected");
-        let worker = Worker::new(profile, kept.into_iter().collect(), is_draining);
-        held.retain(|lease| !worker.held.contains(lease));
+        let worker = Worker::new(profile, &kept, is_draining, self.ledger.now);
+        held.retain(|lease| !worker.held.contains_key(lease));
         self.memory.fleet.workers.insert(session, worker);
         self.effects.messages.push((session, ToWorker::Welcome { term, revoked: held }));
         Ok(())
@@ -163,7 +192,7 @@ impl Step<'_> {
         if self.close(session).is_some_and(|worker| worker.held.is_empty()) {
             sessions::remove(&mut self.tx, &[session]).await?;
         }
-        Ok(())
+        sessions::set_status(&mut self.tx, session, WorkerStatus::Disconnected).await
     }
 
     pub(super) fn close(&mut self, session: SessionId) -> Option<Worker> {
@@ -218,6 +247,7 @@ impl Step<'_> {
         if !lost.is_empty() {
             let workers = sessions::remove(&mut self.tx, &lost).await?;
             let tasks = leases::mark_lost(&mut self.tx, &lost).await?.len();
+            METRICS.lost_leases.inc_by(tasks as u64);
             tracing::warn!(?workers, tasks, "workers fell silent; their tasks will be leased again");
             for session in lost {
                 self.close(session);
@@ -231,7 +261,7 @@ impl Step<'_> {
         if self.memory.should_look_around {
             self.memory.may_have_lost_tasks = true;
             self.start_queued().await?;
-            let waiting = rollouts::with_chores(&mut self.tx, CHORES_PER_STEP).await?;
+            let waiting = rollouts::with_chores(&mut self.tx, self.parked, CHORES_PER_STEP).await?;
             self.effects.has_more |= waiting.len() == CHORES_PER_STEP;
             self.ledger.add(waiting);
         }
@@ -246,12 +276,15 @@ impl Step<'_> {
             match running.rollout.need() {
                 Need::ListTargets => {
                     let selection = self.memory.contexts.selection(&mut self.tx, key).await?;
-                    listing::advance(&mut self.tx, &context, &selection, &mut running.rollout).await?;
+                    listing::advance(&mut self.tx, &context, &selection, &mut running.rollout)
+                        .await
+                        .map_err(|error| error.of(key))?;
                 }
                 Need::MarkCancelled => {
                     let positions = running.rollout.mark_cancelled(CHUNK as u32);
                     let targets = self.memory.contexts.targets(&mut self.tx, key, positions).await?;
-                    for (target, instance) in targets.iter().zip(instances_of(&mut self.tx, targets.iter()).await?) {
+                    let instances = instances_of(&mut self.tx, targets.iter()).await.map_err(|error| error.of(key))?;
+                    for (target, instance) in targets.iter().zip(instances) {
                         self.ledger.cancel(&context, target, &instance)?;
                     }
                 }
@@ -262,18 +295,18 @@ impl Step<'_> {
     }
 
     async fn start_queued(&mut self) -> Result<()> {
-        let unblocked = queue::unblocked(&mut self.tx, CHORES_PER_STEP).await?;
+        let unblocked = queue::unblocked(&mut self.tx, self.parked, CHORES_PER_STEP).await?;
         self.effects.has_more |= !unblocked.is_empty();
         for key in unblocked {
             let catalog = &self.memory.contexts.catalog;
-            self.effects.has_ended_operations |=
-                launch::reconsider(&mut self.tx, catalog, key, self.ledger.now).await?;
+            let has_ended = launch::reconsider(&mut self.tx, catalog, key, self.ledger.now).await;
+            self.ended.extend(has_ended.map_err(|error| error.of(key))?.then_some(key));
         }
         Ok(())
     }
 
     async fn commit(self) -> Result<Effects> {
-        let Self { mut tx, memory, ledger, mut effects, dispatches } = self;
+        let Self { mut tx, memory, ledger, mut effects, dispatches, ended: never_started, .. } = self;
         let now = ledger.now;
         let (ended, running): (Vec<_>, Vec<_>) =
             ledger.write(&mut tx).await?.into_iter().partition(|one| one.rollout.need() == Need::End);
@@ -291,7 +324,10 @@ impl Step<'_> {
             }
             memory.contexts.forget(one.key);
         }
-        effects.has_ended_operations |= !ended.is_empty();
+        for key in never_started.into_iter().chain(ended.iter().map(|one| one.key)) {
+            let operation = operations::get(&mut tx, key).await?;
+            effects.ended.push((sets::name(&mut tx, operation.set).await?, operation));
+        }
         effects.has_more |= !ended.is_empty() || running.iter().any(|one| one.has_chores());
         memory.should_look_around = effects.has_more;
 

@@ -1,10 +1,10 @@
 //! The workers whose streams end at this replica, and their free slots.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stackfleet_domain::Driver;
+use stackfleet_domain::{Driver, SUSPECT_ATTEMPT, Time};
 
-use crate::store::leases::LeaseId;
+use crate::store::leases::{Lease, LeaseId};
 use crate::store::sessions::{Profile, SessionId};
 
 #[derive(Default)]
@@ -16,14 +16,19 @@ pub(super) struct Fleet {
 
 pub(super) struct Worker {
     pub profile: Profile,
-    pub held: HashSet<LeaseId>,
+    /// Each with when it was sent, or found here.
+    pub held: HashMap<LeaseId, Time>,
+    /// The last task that it was given of those that may kill a worker.
+    pub suspect: Option<LeaseId>,
     pub is_draining: bool,
     last_turn: u64,
 }
 
 impl Worker {
-    pub fn new(profile: Profile, held: HashSet<LeaseId>, is_draining: bool) -> Self {
-        Self { profile, held, is_draining, last_turn: 0 }
+    pub fn new(profile: Profile, kept: &[Lease], is_draining: bool, now: Time) -> Self {
+        let held = kept.iter().map(|lease| (lease.id, now)).collect();
+        let suspect = kept.iter().find(|lease| lease.attempt >= SUSPECT_ATTEMPT).map(|lease| lease.id);
+        Self { profile, held, suspect, is_draining, last_turn: 0 }
     }
 
     fn free_slots(&self) -> usize {
@@ -37,6 +42,8 @@ pub(super) struct Slots<'a> {
     /// By load, and then by how long ago each was last chosen.
     open: BTreeSet<(usize, u64, SessionId)>,
     pub left: usize,
+    /// Those that got a suspect in this step.
+    wary: BTreeSet<SessionId>,
 }
 
 impl Fleet {
@@ -44,7 +51,7 @@ impl Fleet {
         let open = self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0);
         let left = open.clone().map(|(_, worker)| worker.free_slots()).sum::<usize>().min(most);
         let open = open.map(|(session, worker)| (worker.held.len(), worker.last_turn, *session)).collect();
-        Slots { fleet: self, open, left }
+        Slots { fleet: self, open, left, wary: BTreeSet::new() }
     }
 }
 
@@ -55,13 +62,18 @@ impl Slots<'_> {
         all.copied().collect::<BTreeSet<_>>().into_iter().collect()
     }
 
-    pub fn take(&mut self, driver: Driver) -> Option<SessionId> {
+    pub fn take(&mut self, driver: Driver, is_suspect: bool) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
-        let mut serving =
-            self.open.iter().filter(|(_, _, session)| workers[session].profile.drivers.contains_key(&driver));
+        let mut serving = self.open.iter().filter(|(_, _, session)| {
+            let worker = &workers[session];
+            let has_suspect =
+                || self.wary.contains(session) || worker.suspect.is_some_and(|id| worker.held.contains_key(&id));
+            worker.profile.drivers.contains_key(&driver) && !(is_suspect && has_suspect())
+        });
         let chosen @ (load, _, session) = *serving.next().filter(|_| self.left > 0)?;
         let worker = workers.get_mut(&session)?;
         self.left -= 1;
+        self.wary.extend(is_suspect.then_some(session));
         *turns += 1;
         worker.last_turn = *turns;
         self.open.remove(&chosen);

@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::store::operations::{self, Operation};
 use crate::store::rollouts::{self, Running};
 use crate::store::sets::{self, StoredSet};
-use crate::store::{Result, Transaction, queue, results, targets};
+use crate::store::{Result, Stamp, Transaction, queue, results, targets};
 
 /// What [`Circumstances`] borrows.
 pub(crate) struct Surroundings {
@@ -55,9 +55,10 @@ pub(crate) async fn start(
     catalog: &Catalog,
     key: OperationKey,
     (stored, start): (&StoredSet, Start),
-    now: Time,
+    stamp: Stamp<'_>,
 ) -> Result<()> {
-    sets::update(tx, stored, &start.set, now).await?;
+    let now = stamp.at;
+    sets::update(tx, stored, &start.set, stamp).await?;
     operations::mark_running(tx, key, &start, now).await?;
     let regions = start.selection.regions(&sets::population(tx, stored.key).await?);
     let mut rollout = Rollout::new(start.preferences, &regions);
@@ -105,7 +106,7 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
             .held_back
             .extend(unsuccessful(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
     }
-    Ok(start(tx, catalog, key, (&stored, resolved), now).await?)
+    Ok(start(tx, catalog, key, (&stored, resolved), Stamp { by: &operation.requested_by, at: now }).await?)
 }
 
 /// The accounts in which an automatic operation failed, or that it never got to.

@@ -7,6 +7,8 @@ use stackfleet_domain::{
 };
 
 use super::context::Context;
+use crate::metrics::METRICS;
+use crate::store::events::{self, Outcomes};
 use crate::store::instances::{self, InstanceUpdate, Visit};
 use crate::store::results::{self, TargetResult};
 use crate::store::rollouts::{self, Running};
@@ -18,6 +20,7 @@ pub(super) struct Ledger {
     /// Each with a copy of how it was loaded.
     rollouts: BTreeMap<OperationKey, (Running, Running)>,
     results: Vec<(OperationKey, TargetResult)>,
+    events: BTreeMap<OperationKey, Outcomes>,
     updates: Vec<InstanceUpdate>,
     visits: Vec<Visit>,
     removed: Vec<InstanceKey>,
@@ -40,6 +43,7 @@ impl Ledger {
             now,
             rollouts: BTreeMap::new(),
             results: Vec::new(),
+            events: BTreeMap::new(),
             updates: Vec::new(),
             visits: Vec::new(),
             removed: Vec::new(),
@@ -67,7 +71,7 @@ impl Ledger {
     }
 
     pub fn running(&mut self, key: OperationKey) -> Result<&mut Running> {
-        let missing = || StoreError::Unreadable(format!("operation {} has a lease but is not running", key.0));
+        let missing = || StoreError::Unreadable(format!("operation {} has a lease but is not running", key.0)).of(key);
         self.rollouts.get_mut(&key).map(|(running, _)| running).ok_or_else(missing)
     }
 
@@ -90,6 +94,15 @@ impl Ledger {
             gate: outcome.gate.clone(),
             ended_at: Some(self.now),
         };
+        let event = self.events.entry(context.key).or_insert_with(|| Outcomes {
+            set: context.set_key,
+            operation: context.key,
+            revision,
+            actor: context.requested_by.clone(),
+            sequences: result.sequence..=result.sequence,
+        });
+        event.sequences = *event.sequences.start()..=result.sequence;
+        METRICS.count_outcome(result.status);
         self.results.push((context.key, result));
         let change = InstanceChange::after(context.plan.action, revision, outcome.verdict);
         self.change(context.key, instance, change, outcome);
@@ -133,12 +146,14 @@ impl Ledger {
     }
 
     /// Writes all but the rollouts, and returns those of them that have changed or have chores.
-    pub async fn write(self, tx: &mut Transaction) -> Result<Vec<Running>> {
+    pub async fn write(mut self, tx: &mut Transaction) -> Result<Vec<Running>> {
         results::insert(tx, &self.results).await?;
+        events::of_outcomes(tx, self.events.values(), self.now).await?;
         instances::set_overrides(tx, &self.overrides).await?;
         instances::update(tx, &self.updates).await?;
         instances::visit(tx, &self.visits).await?;
         instances::delete(tx, &self.removed).await?;
+        self.rollouts.values_mut().for_each(|(running, _)| running.rollout.note_time(self.now));
         let touched = self.rollouts.into_values().filter(|(running, loaded)| running != loaded || running.has_chores());
         Ok(touched.map(|(running, _)| running).collect())
     }

@@ -5,7 +5,7 @@
 mod adoption;
 mod context;
 mod dispatch;
-mod engine;
+pub(crate) mod engine;
 mod fleet;
 pub(crate) mod launch;
 mod ledger;
@@ -14,11 +14,12 @@ mod liveness;
 mod protocol;
 pub(crate) mod queueing;
 mod runner;
+pub(crate) mod spans;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use protocol::{Assignment, FromWorker, Hello, Task, ToWorker};
-pub(crate) use runner::Scheduler;
+pub(crate) use protocol::{Assignment, FromWorker, Hello, Input, Task, ToWorker};
+pub(crate) use runner::{Scheduler, announce_end};
 
 /// The most instances that one statement, and one stored chunk of targets, deals with.
 pub(crate) const CHUNK: usize = 1_000;

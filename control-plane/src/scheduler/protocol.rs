@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{Outcome, StackResource, Values};
+use stackfleet_domain::{Outcome, SetName, StackResource, Values};
 
 use super::context::{Context, Release};
 use crate::store::leases::LeaseId;
+use crate::store::operations::Operation;
 use crate::store::sessions::{Profile, SessionId};
 use crate::store::targets::Target;
 
-pub(super) enum Input {
+pub(crate) enum Input {
     Worker(SessionId, FromWorker),
     /// A request has changed something in the store.
     Wake,
@@ -43,6 +44,7 @@ pub(crate) enum ToWorker {
 pub(crate) struct Assignment {
     pub context: Arc<Context>,
     pub release: Arc<Release>,
+    pub has_linked_traces: bool,
     pub tasks: Vec<Task>,
 }
 
@@ -55,15 +57,16 @@ pub(crate) struct Task {
     /// To lay over the set's.
     pub values: Values,
     pub is_current: bool,
+    pub traceparent: Option<String>,
 }
 
 /// What a step has committed to. Nothing of it may be sent before the commit.
 #[derive(Default)]
-pub(super) struct Effects {
+pub(crate) struct Effects {
     pub messages: Vec<(SessionId, ToWorker)>,
     /// Streams to end, after the messages.
     pub closed: Vec<SessionId>,
-    pub has_ended_operations: bool,
+    pub ended: Vec<(SetName, Operation)>,
     /// The step left work for the next, which should not wait for an input.
     pub has_more: bool,
 }

@@ -3,15 +3,19 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use stackfleet_domain::SetName;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::engine::Engine;
 use super::protocol::{Effects, FromWorker, Hello, Input, ToWorker};
+use super::spans::{self, Spans};
 use crate::catalog::Catalog;
 use crate::clock;
+use crate::metrics::METRICS;
 use crate::store::Store;
+use crate::store::operations::Operation;
 use crate::store::sessions::SessionId;
 
 /// How often an idle replica looks for lost workers, and for work that another replica left.
@@ -19,6 +23,9 @@ const TICK: Duration = Duration::from_millis(250);
 /// A replica that was frozen must not count that time against workers whose heartbeats it holds.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
+/// A replica whose steps take longer is not ready, and one whose steps take far longer is stuck.
+const READY_WITHIN: Duration = Duration::from_secs(5);
+const ALIVE_WITHIN: Duration = Duration::from_secs(300);
 const INBOX: usize = 1_024;
 /// A worker that falls this many messages behind is cut off, so that it never blocks a step.
 const OUTBOX: usize = 4_096;
@@ -27,6 +34,13 @@ const OUTBOX: usize = 4_096;
 pub(crate) struct Scheduler {
     inbox: mpsc::Sender<(Input, Option<mpsc::Sender<ToWorker>>)>,
     endings: watch::Sender<()>,
+    last_step: watch::Receiver<LastStep>,
+}
+
+#[derive(Clone, Copy)]
+struct LastStep {
+    at: Instant,
+    has_succeeded: bool,
 }
 
 struct Runner {
@@ -34,6 +48,7 @@ struct Runner {
     inbox: mpsc::Receiver<(Input, Option<mpsc::Sender<ToWorker>>)>,
     outboxes: HashMap<SessionId, mpsc::Sender<ToWorker>>,
     endings: watch::Sender<()>,
+    last_step: watch::Sender<LastStep>,
 }
 
 impl Scheduler {
@@ -46,13 +61,15 @@ impl Scheduler {
     ) -> (Self, impl Future<Output = ()>) {
         let (sender, inbox) = mpsc::channel(INBOX);
         let endings = watch::Sender::new(());
+        let (stepped, last_step) = watch::channel(LastStep { at: Instant::now(), has_succeeded: true });
         let runner = Runner {
+            last_step: stepped,
             engine: Engine::new(store, catalog, lease),
             inbox,
             outboxes: HashMap::new(),
             endings: endings.clone(),
         };
-        (Self { inbox: sender, endings }, runner.run(stop))
+        (Self { inbox: sender, endings, last_step }, runner.run(stop))
     }
 
     /// The messages end when the session does.
@@ -73,6 +90,17 @@ impl Scheduler {
     /// Only a hint: the next tick would find the work too.
     pub fn wake(&self) {
         let _ = self.inbox.try_send((Input::Wake, None));
+    }
+
+    /// Whether it can write to the database.
+    pub fn is_ready(&self) -> bool {
+        let LastStep { at, has_succeeded } = *self.last_step.borrow();
+        has_succeeded && at.elapsed() < READY_WITHIN
+    }
+
+    /// Steps that fail count too: a restart would not bring the database back.
+    pub fn is_alive(&self) -> bool {
+        self.last_step.borrow().at.elapsed() < ALIVE_WITHIN
     }
 
     /// Changes whenever this replica ends an operation.
@@ -99,11 +127,15 @@ impl Runner {
             let tick = Some(last_tick.elapsed().min(LONGEST_TICK)).filter(|elapsed| *elapsed >= TICK);
             inputs.extend(tick.map(Input::Tick));
 
+            let start = Instant::now();
             let Some(result) = stop.run_until_cancelled(self.engine.step(inputs, clock::now())).await else { break };
+            METRICS.step_seconds.observe(start.elapsed().as_secs_f64());
+            self.last_step.send_replace(LastStep { at: Instant::now(), has_succeeded: result.is_ok() });
             has_more = match result {
                 Ok(effects) => self.deliver(effects).await,
                 Err(error) => {
                     tracing::error!(%error, "a scheduler step failed; workers will reconnect");
+                    METRICS.failed_steps.inc();
                     self.outboxes.clear();
                     stop.run_until_cancelled(tokio::time::sleep(RETRY_DELAY)).await;
                     true
@@ -132,11 +164,20 @@ impl Runner {
         for session in &effects.closed {
             self.outboxes.remove(session);
         }
-        if effects.has_ended_operations {
+        for (set, operation) in &effects.ended {
+            announce_end(set, operation);
             self.endings.send_replace(());
         }
         // Lets the streams send, before a step that has more to do takes the thread again.
         tokio::task::yield_now().await;
         effects.has_more
     }
+}
+
+/// In metrics, log and trace, once the end has been committed.
+pub(crate) fn announce_end(set: &SetName, operation: &Operation) {
+    METRICS.count_end(operation);
+    spans::export(set, operation);
+    let trace_id = Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id());
+    tracing::info!(stack_set = %set, operation = %operation.id, status = %operation.status, trace_id, "operation ended");
 }

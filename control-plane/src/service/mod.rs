@@ -1,5 +1,8 @@
 //! What clients can ask of the control plane, whichever protocol they ask in.
 
+mod credentials;
+mod fleet;
+mod housekeeping;
 mod instances;
 mod operations;
 mod organization;
@@ -7,12 +10,16 @@ mod sets;
 mod submit;
 mod watch;
 
-use stackfleet_domain::{Caller, Driver, Refusal, SetName, SetStatus, Standing, Value, ValueSource};
+use std::sync::Arc;
+
+use stackfleet_domain::{Caller, Driver, Refusal, SetName, SetStatus, StackSet, Standing, Value, ValueSource};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
+pub(crate) use credentials::NewCredential;
+pub(crate) use fleet::{EventCursor, EventView};
 pub(crate) use instances::InstanceView;
-pub(crate) use operations::OperationView;
+pub(crate) use operations::{OperationView, Wait};
 pub(crate) use organization::Reorganized;
 pub(crate) use sets::{NewSet, SetView};
 pub(crate) use submit::{Submission, Submitted};
@@ -21,9 +28,10 @@ pub(crate) use watch::Progress;
 use crate::catalog::Catalog;
 use crate::error::{Result, joined};
 use crate::fetch::Fetcher;
+use crate::gate::Gate;
 use crate::scheduler::Scheduler;
 use crate::store::sets::StoredSet;
-use crate::store::{self, Store, Transaction};
+use crate::store::{self, Stamp, Store, Transaction};
 
 /// How many rows a filtered list looks at before it returns a short page.
 const SCANNED_PER_PAGE: usize = 20_000;
@@ -35,6 +43,7 @@ pub(crate) struct Service {
     pub fetcher: Fetcher,
     pub scheduler: Scheduler,
     pub default_driver: Driver,
+    pub gate: Arc<Gate>,
     pub stop: CancellationToken,
 }
 
@@ -57,6 +66,20 @@ pub(crate) type Parameters = Vec<(String, Value, ValueSource)>;
 
 async fn standing(tx: &mut Transaction, caller: &Caller) -> Result<Standing> {
     Ok(store::organization::access(tx).await?.standing(caller)?)
+}
+
+fn stamp(caller: &Caller) -> Stamp<'_> {
+    Stamp { by: &caller.principal.name, at: crate::clock::now() }
+}
+
+/// Whether the caller may have a set be so.
+async fn check_may_have(tx: &mut Transaction, caller: &Caller, set: &StackSet) -> Result<()> {
+    let access = store::organization::access(tx).await?;
+    access.standing(caller)?.check(set)?;
+    if set.settings.administration_role.is_some() {
+        access.check_role(caller, set, &store::credentials::grants(tx).await?)?;
+    }
+    Ok(())
 }
 
 impl SetRef {
@@ -90,6 +113,15 @@ impl<Item, Cursor> Page<Item, Cursor> {
 }
 
 impl Service {
+    /// For tests, which take the scheduler's steps by hand.
+    #[cfg(any(test, feature = "simulation"))]
+    pub fn unscheduled(store: Store, catalog: Catalog) -> Self {
+        let stop = CancellationToken::new();
+        let (scheduler, _never_run) = Scheduler::new(store.clone(), catalog.clone(), Default::default(), stop.clone());
+        let gate = Arc::new(Gate::new(store.clone(), None, std::num::NonZeroU32::MAX));
+        Self { store, catalog, fetcher: Fetcher::new(&[]), scheduler, default_driver: Driver::Noop, gate, stop }
+    }
+
     /// Runs a write to its end even if the caller hangs up, so that the one writing connection is
     /// never abandoned in the middle of a statement.
     async fn uninterrupted<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(

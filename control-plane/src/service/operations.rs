@@ -1,15 +1,16 @@
 //! Requests about operations that exist.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use stackfleet_domain::{
     Caller, Driver, Halt, Need, OperationId, OperationKey, OperationStatus, Position, Refusal, Region, ResultStatus,
     SetName,
 };
 
-use super::{Page, SCANNED_PER_PAGE, Service, SetRef, standing};
-use crate::clock;
+use super::{Page, SCANNED_PER_PAGE, Service, SetRef, stamp, standing};
+
 use crate::error::Result;
+use crate::scheduler::announce_end;
 use crate::store::operations::{self, Blocker, Operation};
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
@@ -24,7 +25,7 @@ pub(crate) struct OperationView {
     pub waiting_for: Option<Wait>,
 }
 
-/// Why an operation is not moving, when the cause is outside it.
+/// Why an operation starts nothing more at the moment.
 #[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
 pub(crate) enum Wait {
     #[strum(to_string = "queued behind operation {1} of {0}")]
@@ -33,6 +34,10 @@ pub(crate) enum Wait {
     Room,
     #[strum(to_string = "no worker serves the {0} driver")]
     Worker(Driver),
+    #[strum(to_string = "the workers have no free slot")]
+    Slots,
+    #[strum(to_string = "the window is full")]
+    Window,
 }
 
 pub(super) async fn view(
@@ -44,11 +49,15 @@ pub(super) async fn view(
         Blocker::Operation(set, id) => Wait::Turn(set, id),
         Blocker::NoRoom => Wait::Room,
     });
-    let has_tasks =
-        operation.rollout.as_ref().is_some_and(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes));
-    if has_tasks && let Some(driver) = rollouts::driver(tx, operation.key).await? {
-        let served: BTreeSet<_> = sessions::served_drivers(tx).await?;
-        waiting_for = (!served.contains(&driver)).then_some(Wait::Worker(driver));
+    if let Some(rollout) =
+        operation.rollout.as_ref().filter(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes))
+        && let Some(driver) = rollouts::driver(tx, operation.key).await?
+    {
+        waiting_for = match rollout.need() {
+            _ if !sessions::served_drivers(tx).await?.contains(&driver) => Some(Wait::Worker(driver)),
+            Need::FreeSlots => Some(Wait::Slots),
+            _ => (rollout.counts(rollout.lanes()).pending > 0).then_some(Wait::Window),
+        };
     }
     Ok(OperationView {
         set: stored.set.name.clone(),
@@ -128,18 +137,24 @@ impl Service {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
             let (stored, Operation { key, id, status, .. }) = find(&mut tx, &set, id.as_ref()).await?;
-            if status.on_stop(&id)? == OperationStatus::Stopped {
+            let (next, stamp) = (status.on_stop(&id)?, stamp(&set.caller));
+            if next != status {
+                operations::steer(&mut tx, key, (next, "stopped"), stamp).await?;
+            }
+            if next == OperationStatus::Stopped {
                 let ending = (OperationStatus::Stopped, "cancelled before it started".to_owned());
-                operations::end(&mut tx, key, ending, None, clock::now()).await?;
+                operations::end(&mut tx, key, ending, None, stamp.at).await?;
             } else {
                 let mut running = rollouts::by_keys(&mut tx, &[key]).await?;
                 running.iter_mut().for_each(|running| running.rollout.halt(Halt::Stopped));
                 rollouts::update(&mut tx, &running).await?;
-                operations::mark_stopping(&mut tx, key).await?;
             }
             let operation = operations::get(&mut tx, key).await?;
             let view = view(&mut tx, &stored, operation).await?;
             tx.commit().await?;
+            if next.has_ended() {
+                announce_end(&view.set, &view.operation);
+            }
             service.scheduler.wake();
             Ok(view)
         })

@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::operations::view;
 use super::sets::drop_dependencies;
-use super::{OperationView, Service};
-use crate::clock;
+use super::{OperationView, Service, stamp};
+
 use crate::error::Result;
 use crate::scheduler::launch::Surroundings;
 use crate::scheduler::listing;
@@ -61,11 +61,11 @@ impl Service {
                 sets::hand_over(&mut tx, &access.management, management).await?;
             }
             if access.is_trusted && !after.access.is_trusted {
-                drop_dependencies(&mut tx, management, |_| true).await?;
+                drop_dependencies(&mut tx, &caller, management, |_| true).await?;
             }
             if let Some(before) = before {
                 let losses;
-                (done.operations, losses) = service.follow(&mut tx, &before, &after, &traceparent).await?;
+                (done.operations, losses) = service.follow(&mut tx, (&before, &after), &caller, &traceparent).await?;
                 if !is_confirmed {
                     losses.check_unconfirmed(&before, &after)?;
                 }
@@ -82,8 +82,8 @@ impl Service {
     async fn follow(
         &self,
         tx: &mut Transaction,
-        before: &Organization,
-        after: &Organization,
+        (before, after): (&Organization, &Organization),
+        caller: &Caller,
         traceparent: &str,
     ) -> Result<(Vec<OperationView>, Losses)> {
         let all = sets::active(tx, &after.access.management).await?;
@@ -116,7 +116,7 @@ impl Service {
                 expected: None,
                 traceparent,
             };
-            let key = operations::insert(tx, new, clock::now()).await?;
+            let key = operations::insert(tx, new, stamp(caller)).await?;
             queue::place(tx, key, &footprint, None).await?;
             queued.push((key, footprint));
             let operation = operations::get(tx, key).await?;

@@ -1,15 +1,15 @@
 //! Requests about stack sets that start no operation.
 
 use stackfleet_domain::{
-    AWAITED_TEMPLATE, AccountId, Caller, Change, Digest, Driver, OperationId, Population, Preferences, Refusal,
-    Request, RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
+    AWAITED_TEMPLATE, AccountId, Caller, Change, Driver, OperationId, Population, Preferences, Refusal, Request,
+    RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
 };
 use stackfleet_template::Template;
 use uuid::Uuid;
 
-use super::{OperationView, Page, Parameters, Service, SetRef, Submission, standing};
+use super::{OperationView, Page, Parameters, Service, SetRef, Submission, check_may_have, stamp, standing};
 use crate::catalog::{Files, Upload};
-use crate::clock;
+
 use crate::error::Result;
 use crate::scheduler::launch::Surroundings;
 use crate::store::sets::{self, StoredSet};
@@ -56,7 +56,7 @@ impl Service {
                 None => {
                     upload.store(&mut tx).await?;
                     files.store(&mut tx).await?;
-                    sets::insert(&mut tx, new, token, clock::now()).await?
+                    sets::insert(&mut tx, new, token, stamp(&set.caller)).await?
                 }
                 Some(stored) if token.is_none() || stored.request_token != token => Err(Refusal::NameTaken(new.name))?,
                 Some(stored) if stack.is_some() || stored.set.is_like(&new) => stored,
@@ -96,7 +96,7 @@ impl Service {
         let (id, driver) =
             (SetId { name: set.name.clone(), uuid: Uuid::new_v4() }, driver.unwrap_or(self.default_driver));
         let new = StackSet::new(standing.scope.clone(), id, driver, patch, template, &surroundings.circumstances())?;
-        standing.check(&new)?;
+        check_may_have(tx, &set.caller, &new).await?;
         Ok((new, surroundings))
     }
 
@@ -142,16 +142,13 @@ impl Service {
             if instances > 0 {
                 Err(Refusal::SetNotEmpty { instances })?;
             }
-            sets::mark_deleted(&mut tx, stored.key, clock::now()).await?;
-            drop_dependencies(&mut tx, &stored.set.scope.administrator, |id| id.uuid == stored.set.uuid).await?;
+            sets::mark_deleted(&mut tx, stored.key, stamp(&set.caller)).await?;
+            drop_dependencies(&mut tx, &set.caller, &stored.set.scope.administrator, |id| id.uuid == stored.set.uuid)
+                .await?;
             tx.commit().await?;
             Ok(true)
         })
         .await
-    }
-
-    pub async fn template_body(&self, digest: &Digest) -> Result<Option<String>> {
-        Ok(templates::body(&mut self.store.read().await?, digest).await?)
     }
 
     async fn view_set(&self, tx: &mut Transaction, stored: StoredSet) -> Result<SetView> {
@@ -164,13 +161,14 @@ impl Service {
 
 pub(super) async fn drop_dependencies(
     tx: &mut Transaction,
+    caller: &Caller,
     administrator: &AccountId,
     is_dropped: impl Fn(&SetId) -> bool,
 ) -> Result<()> {
     for stored in sets::active(tx, administrator).await? {
         let mut set = stored.set.clone();
         set.settings.depends_on.retain(|id| !is_dropped(id));
-        sets::update(tx, &stored, &set, clock::now()).await?;
+        sets::update(tx, &stored, &set, stamp(caller)).await?;
     }
     Ok(())
 }

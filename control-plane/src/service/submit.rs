@@ -13,9 +13,9 @@ use stackfleet_template::Template;
 use uuid::Uuid;
 
 use super::operations::view;
-use super::{OperationView, Service, SetRef, standing};
+use super::{OperationView, Service, SetRef, check_may_have, stamp};
 use crate::catalog::{Files, Upload};
-use crate::clock;
+
 use crate::error::Result;
 use crate::scheduler::launch::{self, Surroundings};
 use crate::scheduler::{listing, queueing};
@@ -153,7 +153,7 @@ impl Service {
         };
         let action = request.action(surroundings.population.is_empty() && blocker.is_none());
         let start = resolve(request, action, &expected, &template, &circumstances)?;
-        standing(tx, &set.caller).await?.check(&start.set)?;
+        check_may_have(tx, &set.caller, &start.set).await?;
         Ok(Examined::Sound(Box::new(Sound {
             stored: Some(stored),
             population: surroundings.population,
@@ -172,7 +172,7 @@ impl Service {
         spared: Option<Targets>,
     ) -> Result<Vec<OperationView>> {
         let Submission { request, id, traceparent, .. } = submission;
-        let now = clock::now();
+        let stamp = stamp(&submission.set.caller);
         let Sound { stored, footprint, blocker, start, .. } = match self.examine(tx, submission).await? {
             Examined::Repeat(operations) => return Ok(operations),
             Examined::Sound(sound) => *sound,
@@ -183,14 +183,14 @@ impl Service {
         submission.files.store(tx).await?;
         let stored = match stored {
             Some(stored) => stored,
-            None => sets::insert(tx, start.set.clone(), None, now).await?,
+            None => sets::insert(tx, start.set.clone(), None, stamp).await?,
         };
         let expected = blocker.and(request.patch()).map(|_| &start.set);
         let new = NewOperation { set: stored.key, id, action: start.plan.action, request, expected, traceparent };
-        let mut keys = vec![operations::insert(tx, new, now).await?];
+        let mut keys = vec![operations::insert(tx, new, stamp).await?];
         queue::place(tx, keys[0], &footprint, blocker).await?;
         if blocker.is_none() {
-            launch::start(tx, &self.catalog, keys[0], (&stored, start), now).await?;
+            launch::start(tx, &self.catalog, keys[0], (&stored, start), stamp).await?;
         }
         if let (Change::Apply { rules, .. }, Some(spared)) = (&request.change, spared) {
             let request = &Request {
@@ -205,7 +205,7 @@ impl Service {
                 expected: None,
                 traceparent,
             };
-            keys.push(operations::insert(tx, new, now).await?);
+            keys.push(operations::insert(tx, new, stamp).await?);
             queue::place(tx, keys[1], &footprint, Some(keys[0])).await?;
         }
         let mut views = Vec::new();

@@ -10,10 +10,10 @@ use tokio::sync::watch;
 use super::operations::{find, view};
 use super::{OperationView, Service, SetRef};
 use crate::error::{Error, Result};
-use crate::store::events::{self, StackEvent};
 use crate::store::operations;
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
+use crate::store::stack_events::{self, StackEvent};
 
 /// A watch looks this often while things change, and ever less often while they do not.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -99,8 +99,11 @@ impl Watch {
         let mut tx = self.service.store.read().await?;
         let operation = operations::get(&mut tx, key).await?;
         let operation = view(&mut tx, &self.set, operation).await?;
-        let events =
-            if self.wants_events { events::after(&mut tx, key, event, RESULTS_PER_MESSAGE).await? } else { Vec::new() };
+        let events = if self.wants_events {
+            stack_events::after(&mut tx, key, event, RESULTS_PER_MESSAGE).await?
+        } else {
+            Vec::new()
+        };
         if self.sent.as_ref() == Some(&operation) && events.is_empty() {
             return Ok(None);
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -11,8 +12,10 @@ use sqlx::{Row as _, ValueRef};
 use stackfleet_domain::*;
 use uuid::Uuid;
 
+use super::events::Kind;
+use super::keys::Keys;
 use super::leases::LeaseId;
-use super::sessions::SessionId;
+use super::sessions::{SessionId, WorkerStatus};
 use super::{Result, StoreError};
 
 /// A null has a type too, because PostgreSQL wants one.
@@ -21,6 +24,9 @@ use super::{Result, StoreError};
 pub(super) enum Cell {
     Integer(Option<i64>),
     Text(Option<String>),
+    /// Becomes text, encrypted, when its statement runs.
+    #[serde(skip)]
+    Secret(String),
 }
 
 pub(super) trait ToCell {
@@ -36,6 +42,7 @@ pub(super) trait FromCell: Sized {
 pub(super) struct Row {
     cells: Cells,
     next: usize,
+    keys: Arc<Keys>,
 }
 
 pub(super) enum Cells {
@@ -44,8 +51,8 @@ pub(super) enum Cells {
 }
 
 impl Row {
-    pub fn new(cells: Cells) -> Self {
-        Self { cells, next: 0 }
+    pub fn new(cells: Cells, keys: Arc<Keys>) -> Self {
+        Self { cells, next: 0, keys }
     }
 
     pub fn take<T: FromCell>(&mut self) -> Result<T> {
@@ -56,6 +63,10 @@ impl Row {
 
     pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.take().map(|Json(value)| value)
+    }
+
+    pub fn take_sealed_json<T: DeserializeOwned>(&mut self) -> Result<T> {
+        self.take().map(|Sealed(Json(value))| value)
     }
 
     fn is_null(&self) -> Result<bool> {
@@ -94,17 +105,46 @@ impl<T: Serialize> ToCell for Json<T> {
     }
 }
 
+fn from_json<T: DeserializeOwned>(text: &str) -> Result<Json<T>> {
+    // Serde's own message could quote a secret.
+    serde_json::from_str(text)
+        .map(Json)
+        .map_err(|error| unreadable(format!("{} at column {} of its JSON", std::any::type_name::<T>(), error.column())))
+}
+
 impl<T: DeserializeOwned> FromCell for Json<T> {
     fn read(row: &Row) -> Result<Self> {
-        let text = if row.is_null()? { "null" } else { row.text()? };
-        // Serde's own message could quote a secret.
-        serde_json::from_str(text).map(Json).map_err(|error| {
-            unreadable(format!("{} at column {} of its JSON", std::any::type_name::<T>(), error.column()))
-        })
+        from_json(if row.is_null()? { "null" } else { row.text()? })
     }
 }
 
-/// Most instances have no values or outputs of their own, and then store a null.
+/// A column of text that is stored encrypted.
+pub(super) struct Sealed<T>(pub T);
+
+impl<T: ToCell> ToCell for Sealed<T> {
+    const NULL: Cell = Cell::Text(None);
+
+    fn cell(&self) -> Cell {
+        match self.0.cell() {
+            Cell::Text(Some(text)) => Cell::Secret(text),
+            other => other,
+        }
+    }
+}
+
+impl FromCell for Sealed<String> {
+    fn read(row: &Row) -> Result<Self> {
+        row.keys.open(row.text()?).map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromCell for Sealed<Json<T>> {
+    fn read(row: &Row) -> Result<Self> {
+        from_json(&row.keys.open(row.text()?)?).map(Self)
+    }
+}
+
+/// Most instances have no outputs or drift, and then store a null.
 macro_rules! sparse_columns {
     ($($type:ty),*) => {$(
         impl ToCell for $type {
@@ -120,7 +160,22 @@ macro_rules! sparse_columns {
         }
     )*};
 }
-sparse_columns!(Values, Vec<ResourceDrift>, BTreeMap<String, String>);
+sparse_columns!(Vec<ResourceDrift>, BTreeMap<String, String>);
+
+/// All are encrypted: a later template can make any of them a secret.
+impl ToCell for Values {
+    const NULL: Cell = Cell::Text(None);
+
+    fn cell(&self) -> Cell {
+        if self.is_empty() { Self::NULL } else { Sealed(Json(self)).cell() }
+    }
+}
+
+impl FromCell for Values {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Option::read(row)?.map(|Sealed(Json(values))| values).unwrap_or_default())
+    }
+}
 
 impl<T: ToCell + ?Sized> ToCell for &T {
     const NULL: Cell = T::NULL;
@@ -196,6 +251,6 @@ macro_rules! text_columns {
     )*};
 }
 text_columns!(|text| text.to_string() => String, Uuid);
-text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, OperationId, RequestToken, Digest, UnitId);
+text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, OperationId, RequestToken, Digest, UnitId, RoleArn, CredentialName);
 text_columns!(|name| <&str>::from(name).to_owned()
-    => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus, DriftStatus);
+    => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus, DriftStatus, Kind, WorkerStatus);

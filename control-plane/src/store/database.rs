@@ -1,15 +1,22 @@
 //! Connections and transactions: the part of the store that knows which database it talks to.
 
 use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
+use sqlx::migrate::Migrator;
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
 use sqlx::{Connection, Executor, PgConnection, Pool, Postgres, Sqlite};
 
+use super::column::Row;
+use super::keys::{self, Keys};
+use super::sql::sql;
 use super::{Result, StoreError};
+use crate::secret_file;
 
 const READERS: u32 = 8;
 /// How long to wait for a connection or for the write lock before giving up on a request.
@@ -21,20 +28,40 @@ const POSTGRES_BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT
 /// A frozen replica must not keep the write lock. And every statement of a step has an index to
 /// use, which a plan made while the tables were small would otherwise ignore once they are large.
 const POSTGRES_WRITER_SETTINGS: &str = "
-    SET lock_timeout = '30s'; SET idle_in_transaction_session_timeout = '10s';
+    SET lock_timeout = '30s'; SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '10s';
     SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    pools: Pools,
+    keys: Arc<Keys>,
+    /// The number of this version's last migration.
+    schema: i64,
+}
 
 /// The writer is a pool of one, which queues this replica's writes fairly and reconnects.
 #[derive(Clone)]
-pub(crate) enum Store {
+enum Pools {
     Sqlite { writer: Pool<Sqlite>, readers: Pool<Sqlite> },
     Postgres { writer: Pool<Postgres>, readers: Pool<Postgres> },
 }
 
 /// Rolls back when dropped.
-pub(crate) enum Transaction {
+pub(crate) struct Transaction {
+    pub(super) open: Open,
+    pub(super) keys: Arc<Keys>,
+}
+
+pub(super) enum Open {
     Sqlite(sqlx::Transaction<'static, Sqlite>),
     Postgres(sqlx::Transaction<'static, Postgres>),
+}
+
+/// It accepts the migrations of a newer version. Those say themselves whether this one can go on.
+fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
+    migrator.set_ignore_missing(true);
+    let schema = migrator.iter().map(|migration| migration.version).max().unwrap_or(0);
+    (migrator, schema)
 }
 
 fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
@@ -42,8 +69,37 @@ fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
 }
 
 impl Store {
-    /// Connects, and creates or migrates the schema.
-    pub async fn open(url: &str) -> Result<Self> {
+    /// Connects, and creates or migrates the schema. Without `key_file`, SQLite has one beside it.
+    pub async fn open(url: &str, key_file: Option<&Path>) -> Result<Self> {
+        let mut store = Self::connect(url).await?;
+        let mut tx = store.write().await?;
+        store.check_schema(&mut tx).await?;
+        let beside = store.file_beside("key");
+        if let (Some(path), None) = (&beside, key_file)
+            && keys::in_use(&mut tx).await?.is_empty()
+        {
+            secret_file::create(path, &secret_file::random()).map_err(StoreError::Key)?;
+        }
+        if let Some(path) = key_file.or(beside.as_deref()) {
+            store.keys = Arc::new(Keys::read(path)?);
+        }
+        tx.keys = store.keys.clone();
+        keys::enrol(&mut tx).await?;
+        tx.commit().await.map(|()| store)
+    }
+
+    /// The name of SQLite's file, with another extension.
+    pub fn file_beside(&self, extension: &str) -> Option<PathBuf> {
+        let Pools::Sqlite { writer, .. } = &self.pools else { return None };
+        Some(writer.connect_options().get_filename().with_extension(extension))
+    }
+
+    pub async fn check_schema(&self, tx: &mut Transaction) -> Result<()> {
+        let oldest: i64 = sql("SELECT oldest_schema FROM installation").one(tx, Row::take).await?;
+        if oldest > self.schema { Err(StoreError::TooNew) } else { Ok(()) }
+    }
+
+    async fn connect(url: &str) -> Result<Self> {
         match url.split_once(':') {
             Some(("sqlite", path))
                 if path.contains(":memory:") || path.contains("mode=memory") || path.trim_matches('/').is_empty() =>
@@ -64,15 +120,20 @@ impl Store {
         let writing =
             options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal).pragma("cache_size", "-32768");
         let writer = pool(1).test_before_acquire(false).connect_with(writing).await?;
-        sqlx::migrate!("migrations/sqlite").run(&writer).await?;
+        let (migrator, schema) = tolerant(sqlx::migrate!("migrations/sqlite"));
+        // The migrator takes no lock on SQLite, and two servers may start at once.
+        let mut lock: sqlx::Transaction<'_, Sqlite> = writer.begin_with("BEGIN IMMEDIATE").await?;
+        migrator.run_direct(None, &mut *lock, false).await?;
+        lock.commit().await?;
         let readers = pool(READERS).test_before_acquire(false).connect_lazy_with(options.pragma("query_only", "on"));
-        Ok(Self::Sqlite { writer, readers })
+        Ok(Self { pools: Pools::Sqlite { writer, readers }, keys: Arc::new(Keys::none()), schema })
     }
 
-    pub(super) async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
+    async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
         // A pool would retry a refused connection in silence, and then blame itself.
         let mut connection = PgConnection::connect_with(&options).await?;
-        sqlx::migrate!("migrations/postgres").run_direct(None, &mut connection, false).await?;
+        let (migrator, schema) = tolerant(sqlx::migrate!("migrations/postgres"));
+        migrator.run_direct(None, &mut connection, false).await?;
         connection.close().await?;
         let writer = pool::<Postgres>(1)
             .test_before_acquire(false)
@@ -80,36 +141,39 @@ impl Store {
                 Box::pin(async { connection.execute(POSTGRES_WRITER_SETTINGS).await.map(drop) })
             })
             .connect_lazy_with(options.clone());
-        Ok(Self::Postgres { writer, readers: pool(READERS).connect_lazy_with(options) })
+        let pools = Pools::Postgres { writer, readers: pool(READERS).connect_lazy_with(options) };
+        Ok(Self { pools, keys: Arc::new(Keys::none()), schema })
     }
 
     /// Waits for the write lock.
     pub async fn write(&self) -> Result<Transaction> {
-        Ok(match self {
+        let open = match &self.pools {
             // A deferred transaction would fail at its first write if another had written meanwhile.
-            Self::Sqlite { writer, .. } => Transaction::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
-            Self::Postgres { writer, .. } => Transaction::Postgres(writer.begin_with(POSTGRES_BEGIN_WRITE).await?),
-        })
+            Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
+            Pools::Postgres { writer, .. } => Open::Postgres(writer.begin_with(POSTGRES_BEGIN_WRITE).await?),
+        };
+        Ok(Transaction { open, keys: self.keys.clone() })
     }
 
     /// One consistent snapshot. It holds up no writer.
     pub async fn read(&self) -> Result<Transaction> {
-        Ok(match self {
-            Self::Sqlite { readers, .. } => Transaction::Sqlite(readers.begin().await?),
-            Self::Postgres { readers, .. } => {
-                Transaction::Postgres(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
+        let open = match &self.pools {
+            Pools::Sqlite { readers, .. } => Open::Sqlite(readers.begin().await?),
+            Pools::Postgres { readers, .. } => {
+                Open::Postgres(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
             }
-        })
+        };
+        Ok(Transaction { open, keys: self.keys.clone() })
     }
 
     pub async fn close(&self) {
-        match self {
+        match &self.pools {
             // The writer goes last, so that it can fold the write-ahead log into the file.
-            Self::Sqlite { writer, readers } => {
+            Pools::Sqlite { writer, readers } => {
                 readers.close().await;
                 writer.close().await;
             }
-            Self::Postgres { writer, readers } => {
+            Pools::Postgres { writer, readers } => {
                 readers.close().await;
                 writer.close().await;
             }
@@ -119,9 +183,9 @@ impl Store {
 
 impl Transaction {
     pub async fn commit(self) -> Result<()> {
-        Ok(match self {
-            Self::Sqlite(transaction) => transaction.commit().await,
-            Self::Postgres(transaction) => transaction.commit().await,
+        Ok(match self.open {
+            Open::Sqlite(transaction) => transaction.commit().await,
+            Open::Postgres(transaction) => transaction.commit().await,
         }?)
     }
 }

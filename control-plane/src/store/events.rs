@@ -1,47 +1,121 @@
-//! What clouds say about stacks while they work. Rows are only ever added.
+//! The stream of changes. Each row is written with its change, and ids rise in the order of commits.
 
-use stackfleet_domain::{AccountId, OperationKey, Region, StackResource, Time};
+use std::ops::RangeInclusive;
 
-use super::column::{Json, Row, ToCell};
-use super::leases::LeaseId;
+use stackfleet_domain::{Action, OperationId, OperationKey, OperationStatus, Revision, SetKey, Time};
+
+use super::column::{Row, ToCell};
 use super::sql::sql;
-use super::{Result, Transaction};
+use super::{Result, Stamp, Transaction};
 
-pub struct StackEvent {
-    /// Rises in the order of commits, because writes are serial.
-    pub id: i64,
-    pub account: AccountId,
-    pub region: Region,
-    pub resource: StackResource,
-    pub heard_at: Time,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Kind {
+    SetCreated,
+    SetUpdated,
+    SetDeleted,
+    OperationRequested,
+    OperationStarted,
+    OperationSteered,
+    OperationEnded,
+    InstanceChanged,
 }
 
-/// Those of leases that have ended are dropped.
-pub async fn insert(tx: &mut Transaction, events: &[(LeaseId, StackResource)], now: Time) -> Result<()> {
-    let rows =
-        events.iter().enumerate().map(|(place, (lease, resource))| [lease.cell(), place.cell(), Json(resource).cell()]);
-    sql("INSERT INTO stack_event (operation, region, account, resource, heard_at)
-         SELECT operation, region, account, batch.resource, ? FROM ? CROSS JOIN lease")
-    .bind(now)
-    .batch(["id", "place", "resource"], rows)
-    .join_by_id("lease")
-    .push("ORDER BY batch.place")
+#[derive(Clone)]
+pub struct Event {
+    pub id: i64,
+    pub set: SetKey,
+    pub kind: Kind,
+    pub actor: String,
+    pub at: Time,
+    pub operation: Option<OperationKey>,
+    pub operation_id: Option<OperationId>,
+    pub action: Option<Action>,
+    pub revision: Option<Revision>,
+    pub status: Option<OperationStatus>,
+    pub detail: Option<String>,
+    /// Of the operation's results.
+    pub sequences: Option<(u32, u32)>,
+}
+
+/// One step's outcomes in one operation.
+pub struct Outcomes {
+    pub set: SetKey,
+    pub operation: OperationKey,
+    pub revision: Revision,
+    pub actor: String,
+    pub sequences: RangeInclusive<u32>,
+}
+
+pub(super) async fn of_set(tx: &mut Transaction, set: SetKey, kind: Kind, stamp: Stamp<'_>) -> Result<()> {
+    sql("INSERT INTO event (set_id, kind, actor, happened_at, revision)
+         SELECT id, ?, ?, ?, revision FROM stack_set WHERE id = ?")
+    .bind(kind)
+    .bind(stamp.by)
+    .bind(stamp.at)
+    .bind(set)
     .execute(tx)
     .await
 }
 
-pub async fn after(tx: &mut Transaction, operation: OperationKey, id: i64, most: usize) -> Result<Vec<StackEvent>> {
+/// Without an actor, it is put down to whoever asked for the operation.
+pub(super) async fn of_operation(
+    tx: &mut Transaction,
+    operation: OperationKey,
+    (kind, detail): (Kind, &str),
+    (actor, now): (Option<&str>, Time),
+) -> Result<()> {
+    sql("INSERT INTO event (set_id, kind, actor, happened_at, operation, revision, status, detail)
+         SELECT set_id, ?, COALESCE(?, requested_by), ?, id, revision, status, ? FROM operation WHERE id = ?")
+    .bind(kind)
+    .bind(actor)
+    .bind(now)
+    .bind(detail)
+    .bind(operation)
+    .execute(tx)
+    .await
+}
+
+pub async fn of_outcomes(tx: &mut Transaction, all: impl Iterator<Item = &Outcomes>, now: Time) -> Result<()> {
+    let row = |Outcomes { set, operation, revision, actor, sequences }: &Outcomes| {
+        [set.cell(), operation.cell(), revision.cell(), actor.cell(), sequences.start().cell(), sequences.end().cell()]
+    };
+    sql("INSERT INTO event (kind, happened_at, set_id, operation, revision, actor, first_sequence, last_sequence)
+         SELECT ?, ?, batch.* FROM ?")
+    .bind(Kind::InstanceChanged)
+    .bind(now)
+    .batch(["set_id", "operation", "revision", "actor", "first_sequence", "last_sequence"], all.map(row))
+    .execute(tx)
+    .await
+}
+
+pub async fn from(tx: &mut Transaction, first: i64, most: usize) -> Result<Vec<Event>> {
     let read = |row: &mut Row| {
-        Ok(StackEvent {
+        Ok(Event {
             id: row.take()?,
-            account: row.take()?,
-            region: row.take()?,
-            resource: row.take_json()?,
-            heard_at: row.take()?,
+            set: row.take()?,
+            kind: row.take()?,
+            actor: row.take()?,
+            at: row.take()?,
+            operation: row.take()?,
+            operation_id: row.take()?,
+            action: row.take()?,
+            revision: row.take()?,
+            status: row.take()?,
+            detail: row.take()?,
+            sequences: row.take::<Option<_>>()?.zip(row.take()?),
         })
     };
-    let select = sql(
-        "SELECT id, account, region, resource, heard_at FROM stack_event WHERE operation = ? AND id > ? ORDER BY id LIMIT ?",
-    );
-    select.bind(operation).bind(id).bind(most).rows(tx, read).await
+    sql("SELECT event.id, event.set_id, kind, actor, happened_at, event.operation, public_id, action, event.revision,
+             event.status, detail, first_sequence, last_sequence
+         FROM event LEFT JOIN operation ON operation.id = event.operation
+         WHERE event.id >= ? ORDER BY event.id LIMIT ?")
+    .bind(first)
+    .bind(most)
+    .rows(tx, read)
+    .await
+}
+
+pub async fn last_pruned(tx: &mut Transaction) -> Result<i64> {
+    sql("SELECT last_pruned_event FROM installation").one(tx, Row::take).await
 }

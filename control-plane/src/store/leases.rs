@@ -18,6 +18,10 @@ impl LeaseId {
     pub fn new(operation: OperationKey, number: u32) -> Self {
         Self(operation.0 << 28 | i64::from(number))
     }
+
+    pub fn operation(self) -> OperationKey {
+        OperationKey(self.0 >> 28)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -77,20 +81,31 @@ pub async fn remove(tx: &mut Transaction, ids: &[LeaseId]) -> Result<Vec<Lease>>
     sql("DELETE FROM lease WHERE id IN ? RETURNING").push(COLUMNS).list(ids).rows(tx, read).await
 }
 
-pub async fn lost(tx: &mut Transaction, drivers: &[Driver], most: usize) -> Result<Vec<Lease>> {
+pub async fn get(tx: &mut Transaction, id: LeaseId) -> Result<Option<Lease>> {
+    sql("SELECT").push(COLUMNS).push("FROM lease WHERE id = ?").bind(id).optional(tx, read).await
+}
+
+/// Suspects come last, because they may have to wait.
+pub async fn lost(
+    tx: &mut Transaction,
+    drivers: &[Driver],
+    parked: &[OperationKey],
+    most: usize,
+) -> Result<Vec<Lease>> {
     (sql("SELECT").push(COLUMNS))
         .push("FROM lease WHERE session IS NULL AND (SELECT driver FROM rollout WHERE rollout.id = operation) IN ?")
         .list(drivers)
-        .push("ORDER BY id LIMIT ?")
+        .except("operation", parked)
+        .push("ORDER BY attempt, id LIMIT ?")
         .bind(most)
         .rows(tx, read)
         .await
 }
 
 /// Moves those of `held` that are still the worker's to its new session, and returns them.
-pub async fn resume(tx: &mut Transaction, worker: &str, session: SessionId, held: &[LeaseId]) -> Result<Vec<LeaseId>> {
-    let update = sql("UPDATE lease SET session = ? WHERE worker = ? AND id IN ? RETURNING id");
-    update.bind(session).bind(worker).list(held).column(tx).await
+pub async fn resume(tx: &mut Transaction, worker: &str, session: SessionId, held: &[LeaseId]) -> Result<Vec<Lease>> {
+    let update = sql("UPDATE lease SET session = ? WHERE worker = ? AND id IN ? RETURNING").push(COLUMNS);
+    update.bind(session).bind(worker).list(held).rows(tx, read).await
 }
 
 /// For tasks that never reached their worker. They cost no attempt.

@@ -5,9 +5,12 @@
 //! else needs locking. In return each must be short, and work on many instances goes in chunks.
 
 mod column;
+pub(crate) mod credentials;
 mod database;
 pub(crate) mod events;
+pub(crate) mod history;
 pub(crate) mod instances;
+pub(crate) mod keys;
 pub(crate) mod leases;
 pub(crate) mod operations;
 pub(crate) mod organization;
@@ -17,12 +20,22 @@ pub(crate) mod rollouts;
 pub(crate) mod sessions;
 pub(crate) mod sets;
 mod sql;
+pub(crate) mod stack_events;
 pub(crate) mod targets;
 pub(crate) mod templates;
 #[cfg(test)]
 pub(crate) mod testing;
 
-pub(crate) use database::{Store, Transaction};
+use stackfleet_domain::{OperationKey, Time};
+
+pub(crate) use self::database::{Store, Transaction};
+
+/// Who made a change, and when.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp<'a> {
+    pub by: &'a str,
+    pub at: Time,
+}
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
@@ -36,6 +49,22 @@ pub enum StoreError {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("the database holds something that this version cannot read: {0}")]
     Unreadable(String),
+    #[error("the database holds something about an operation that this version cannot read: {1}")]
+    UnreadableOperation(OperationKey, String),
+    #[error("a newer version of Stackfleet has changed the database beyond what this one can use; upgrade this one")]
+    TooNew,
+    #[error("{0}")]
+    Key(String),
+}
+
+impl StoreError {
+    /// Says which operation cannot go on, so that the others can.
+    pub(crate) fn of(self, operation: OperationKey) -> Self {
+        match self {
+            Self::Unreadable(problem) => Self::UnreadableOperation(operation, problem),
+            other => other,
+        }
+    }
 }
 
 pub(crate) type Result<T> = std::result::Result<T, StoreError>;

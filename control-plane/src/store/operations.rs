@@ -7,9 +7,10 @@ use stackfleet_domain::{
     Selection, SetKey, SetName, StackSet, Start, Time,
 };
 
-use super::column::{Json, Row};
+use super::column::{Json, Row, Sealed};
+use super::events::{self, Kind};
 use super::sql::{Sql, sql};
-use super::{Result, Transaction, queue};
+use super::{Result, Stamp, Transaction, queue};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Operation {
@@ -26,6 +27,7 @@ pub struct Operation {
     /// Absent if it never started.
     pub rollout: Option<Rollout>,
     pub traceparent: String,
+    pub requested_by: String,
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
@@ -53,7 +55,7 @@ fn select() -> Sql {
             (SELECT name FROM stack_set WHERE id = (SELECT set_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by)),
             blocked_by, is_automatic, preferences, revision,
             COALESCE(final_rollout, (SELECT state FROM rollout WHERE rollout.id = operation.id)),
-            traceparent, created_at, started_at, ended_at
+            traceparent, requested_by, created_at, started_at, ended_at
          FROM operation")
 }
 
@@ -74,6 +76,7 @@ fn read(row: &mut Row) -> Result<Operation> {
         revision: row.take()?,
         rollout: row.take_json()?,
         traceparent: row.take()?,
+        requested_by: row.take()?,
         created_at: row.take()?,
         started_at: row.take()?,
         ended_at: row.take()?,
@@ -129,43 +132,45 @@ pub async fn unfinished(
 }
 
 /// It must then be given its place in the queue.
-pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, now: Time) -> Result<OperationKey> {
+pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, stamp: Stamp<'_>) -> Result<OperationKey> {
     let key = sql("INSERT INTO operation (set_id, public_id, action, status, reason, is_automatic, lowest_account,
-                       highest_account, preferences, expected, traceparent, created_at)
-                   VALUES (?, ?, ?, 'QUEUED', '', ?, '', '', ?, ?, ?, ?) RETURNING id")
+                       highest_account, preferences, expected, traceparent, requested_by, created_at)
+         VALUES (?, ?, ?, 'QUEUED', '', ?, '', '', ?, ?, ?, ?, ?) RETURNING id")
     .bind(new.set)
     .bind(new.id)
     .bind(new.action)
     .bind(new.request.change.movement().is_some())
     .bind(Json(&new.request.preferences))
-    .bind(new.expected.map(|set| Json((&set.definition, &set.settings))))
+    .bind(new.expected.map(|set| Sealed(Json((&set.definition, &set.settings)))))
     .bind(new.traceparent)
-    .bind(now)
+    .bind(stamp.by)
+    .bind(stamp.at)
     .one(tx, Row::take)
     .await?;
     sql("INSERT INTO operation_request (operation, request) VALUES (?, ?)")
         .bind(key)
-        .bind(Json(new.request))
+        .bind(Sealed(Json(new.request)))
         .execute(tx)
         .await?;
+    events::of_operation(tx, key, (Kind::OperationRequested, ""), (None, stamp.at)).await?;
     Ok(key)
 }
 
 pub async fn request(tx: &mut Transaction, key: OperationKey) -> Result<Request> {
-    sql("SELECT request FROM operation_request WHERE operation = ?").bind(key).one(tx, Row::take_json).await
+    sql("SELECT request FROM operation_request WHERE operation = ?").bind(key).one(tx, Row::take_sealed_json).await
 }
 
 pub async fn plan(tx: &mut Transaction, key: OperationKey) -> Result<Plan> {
-    sql("SELECT plan FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_json).await
+    sql("SELECT plan FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_sealed_json).await
 }
 
 pub async fn selection(tx: &mut Transaction, key: OperationKey) -> Result<Selection> {
-    sql("SELECT selection FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_json).await
+    sql("SELECT selection FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_sealed_json).await
 }
 
 pub async fn mark_running(tx: &mut Transaction, key: OperationKey, start: &Start, now: Time) -> Result<()> {
     let insert = sql("INSERT INTO operation_plan (operation, plan, selection) VALUES (?, ?, ?)");
-    insert.bind(key).bind(Json(&start.plan)).bind(Json(&start.selection)).execute(tx).await?;
+    insert.bind(key).bind(Sealed(Json(&start.plan))).bind(Sealed(Json(&start.selection))).execute(tx).await?;
     sql("UPDATE operation SET status = 'RUNNING', preferences = ?, revision = ?, expected = NULL, started_at = ?
          WHERE id = ?")
     .bind(Json(&start.preferences))
@@ -173,11 +178,24 @@ pub async fn mark_running(tx: &mut Transaction, key: OperationKey, start: &Start
     .bind(now)
     .bind(key)
     .execute(tx)
-    .await
+    .await?;
+    events::of_operation(tx, key, (Kind::OperationStarted, ""), (None, now)).await
 }
 
-pub async fn mark_stopping(tx: &mut Transaction, key: OperationKey) -> Result<()> {
-    sql("UPDATE operation SET status = 'STOPPING' WHERE id = ?").bind(key).execute(tx).await
+/// Notes what someone has done to an unfinished operation.
+pub async fn steer(
+    tx: &mut Transaction,
+    key: OperationKey,
+    (status, what): (OperationStatus, &str),
+    stamp: Stamp<'_>,
+) -> Result<()> {
+    sql("UPDATE operation SET status = ? WHERE id = ?").bind(status).bind(key).execute(tx).await?;
+    events::of_operation(tx, key, (Kind::OperationSteered, what), (Some(stamp.by), stamp.at)).await
+}
+
+pub async fn count_unfinished(tx: &mut Transaction) -> Result<Vec<(OperationStatus, i64)>> {
+    let select = sql("SELECT status, COUNT(*) FROM operation WHERE ended_at IS NULL GROUP BY status");
+    select.rows(tx, |row| Ok((row.take()?, row.take()?))).await
 }
 
 /// Also has the scheduler look again at the operations that this one blocked.
@@ -192,12 +210,13 @@ pub async fn end(
              expected = NULL
          WHERE id = ?")
     .bind(status)
-    .bind(reason)
+    .bind(&reason)
     .bind(rollout.map(Json))
     .bind(now)
     .bind(key)
     .execute(tx)
     .await?;
     sql("DELETE FROM rollout WHERE id = ?").bind(key).execute(tx).await?;
+    events::of_operation(tx, key, (Kind::OperationEnded, &reason), (None, now)).await?;
     queue::release(tx, key).await
 }

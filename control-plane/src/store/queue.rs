@@ -37,7 +37,7 @@ pub async fn length(tx: &mut Transaction, set: SetKey) -> Result<usize> {
 pub async fn expected(tx: &mut Transaction, set: SetKey) -> Result<Option<(Definition, Settings)>> {
     sql("SELECT expected FROM operation WHERE set_id = ? AND expected IS NOT NULL ORDER BY id DESC LIMIT 1")
         .bind(set)
-        .optional(tx, Row::take_json)
+        .optional(tx, Row::take_sealed_json)
         .await
 }
 
@@ -79,11 +79,9 @@ pub async fn near(
 }
 
 /// Queued operations that nothing is known to block. Those of one set come oldest first.
-pub async fn unblocked(tx: &mut Transaction, most: usize) -> Result<Vec<OperationKey>> {
-    let select = sql(
-        "SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by IS NULL ORDER BY blocked_by, set_id, id LIMIT ?",
-    );
-    select.bind(most).column(tx).await
+pub async fn unblocked(tx: &mut Transaction, parked: &[OperationKey], most: usize) -> Result<Vec<OperationKey>> {
+    let select = sql("SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by IS NULL").except("id", parked);
+    select.push("ORDER BY blocked_by, set_id, id LIMIT ?").bind(most).column(tx).await
 }
 
 /// Also notes what the operation waits for, if anything.

@@ -39,12 +39,13 @@ fn select() -> Sql {
 }
 
 fn read(row: &mut Row) -> Result<Running> {
+    let key = row.take()?;
     Ok(Running {
-        key: row.take()?,
+        key,
         driver: row.take()?,
         served_at: row.take()?,
         leases_issued: row.take()?,
-        rollout: row.take_json()?,
+        rollout: row.take_json().map_err(|error| error.of(key))?,
     })
 }
 
@@ -55,18 +56,28 @@ pub async fn by_keys(tx: &mut Transaction, keys: &[OperationKey]) -> Result<Vec<
     select().push("WHERE id IN ?").list(keys).rows(tx, read).await
 }
 
+pub async fn all(tx: &mut Transaction) -> Result<Vec<Running>> {
+    select().rows(tx, read).await
+}
+
 pub async fn of_set(tx: &mut Transaction, set: SetKey) -> Result<Vec<OperationKey>> {
     sql("SELECT id FROM rollout WHERE set_id = ?").bind(set).column(tx).await
 }
 
 /// Those with room for workers of these drivers, the neediest first.
-pub async fn wanting_slots(tx: &mut Transaction, drivers: &[Driver], most: usize) -> Result<Vec<Running>> {
-    let ready = select().push("WHERE ready_for IN ?").list(drivers);
+pub async fn wanting_slots(
+    tx: &mut Transaction,
+    drivers: &[Driver],
+    parked: &[OperationKey],
+    most: usize,
+) -> Result<Vec<Running>> {
+    let ready = select().push("WHERE ready_for IN ?").list(drivers).except("id", parked);
     ready.push("ORDER BY in_flight, served_at LIMIT ?").bind(most).rows(tx, read).await
 }
 
-pub async fn with_chores(tx: &mut Transaction, most: usize) -> Result<Vec<Running>> {
-    select().push("WHERE ready_for = ? ORDER BY served_at LIMIT ?").bind(SCHEDULER).bind(most).rows(tx, read).await
+pub async fn with_chores(tx: &mut Transaction, parked: &[OperationKey], most: usize) -> Result<Vec<Running>> {
+    let ready = select().push("WHERE ready_for = ?").bind(SCHEDULER).except("id", parked);
+    ready.push("ORDER BY served_at LIMIT ?").bind(most).rows(tx, read).await
 }
 
 pub async fn insert(tx: &mut Transaction, set: SetKey, running: &Running) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use stackfleet_domain::Driver;
+use stackfleet_domain::{Driver, Time};
 
 use super::column::{Json, Row};
 use super::sql::sql;
@@ -21,6 +21,22 @@ pub struct Profile {
     /// Each with the longest that one of its changing calls can take.
     pub drivers: BTreeMap<Driver, Duration>,
     pub slots: usize,
+    pub version: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum WorkerStatus {
+    Ready,
+    Draining,
+    Disconnected,
+}
+
+pub struct Session {
+    pub profile: Profile,
+    pub status: WorkerStatus,
+    pub connected_at: Time,
+    pub tasks: u32,
 }
 
 pub struct Pulse {
@@ -29,16 +45,41 @@ pub struct Pulse {
     pub term: Duration,
 }
 
-pub async fn insert(tx: &mut Transaction, id: SessionId, profile: &Profile, term: Duration) -> Result<()> {
-    sql("INSERT INTO worker_session (id, worker, name, drivers, slots, heartbeats, term_ms)
-         VALUES (?, ?, ?, ?, ?, 0, ?)")
+pub async fn insert(tx: &mut Transaction, id: SessionId, profile: &Profile, term: Duration, now: Time) -> Result<()> {
+    sql("INSERT INTO worker_session (id, worker, name, drivers, slots, version, connected_at, term_ms,
+             heartbeats, status)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, 'READY')")
     .bind(id)
     .bind(&profile.worker)
     .bind(&profile.name)
     .bind(Json(&profile.drivers))
     .bind(profile.slots)
+    .bind(&profile.version)
+    .bind(now)
     .bind(u32::try_from(term.as_millis()).unwrap_or(u32::MAX))
     .execute(tx)
+    .await
+}
+
+pub async fn set_status(tx: &mut Transaction, id: SessionId, status: WorkerStatus) -> Result<()> {
+    sql("UPDATE worker_session SET status = ? WHERE id = ?").bind(status).bind(id).execute(tx).await
+}
+
+pub async fn all(tx: &mut Transaction) -> Result<Vec<Session>> {
+    let read = |row: &mut Row| {
+        let profile = Profile {
+            worker: row.take()?,
+            name: row.take()?,
+            drivers: row.take_json()?,
+            slots: row.take()?,
+            version: row.take()?,
+        };
+        Ok(Session { profile, status: row.take()?, connected_at: row.take()?, tasks: row.take()? })
+    };
+    sql("SELECT worker, name, drivers, slots, version, status, connected_at, COALESCE(tasks, 0) FROM worker_session
+         LEFT JOIN (SELECT session, COUNT(*) AS tasks FROM lease GROUP BY session) AS held ON session = id
+         ORDER BY name, connected_at")
+    .rows(tx, read)
     .await
 }
 
@@ -90,7 +131,7 @@ pub async fn longest_calls(
 
 /// The drivers that some worker serves, on any replica.
 pub async fn served_drivers(tx: &mut Transaction) -> Result<BTreeSet<Driver>> {
-    let lists = sql("SELECT DISTINCT drivers FROM worker_session")
+    let lists = sql("SELECT DISTINCT drivers FROM worker_session WHERE status = 'READY'")
         .rows(tx, Row::take_json::<BTreeMap<Driver, Duration>>)
         .await?;
     Ok(lists.into_iter().flat_map(BTreeMap::into_keys).collect())

@@ -8,9 +8,10 @@ use stackfleet_domain::{
 };
 use uuid::Uuid;
 
-use super::column::{Json, Row, ToCell};
+use super::column::{Json, Row, Sealed, ToCell};
+use super::events::{self, Kind};
 use super::sql::{Sql, sql};
-use super::{Result, Transaction};
+use super::{Result, Stamp, Transaction};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StoredSet {
@@ -45,9 +46,9 @@ fn read(row: &mut Row) -> Result<StoredSet> {
             driver: row.take()?,
             settings: row.take_json()?,
             revision: row.take()?,
-            definition: row.take_json()?,
+            definition: row.take_sealed_json()?,
             current_revisions: row.take_json()?,
-            rules: row.take_json()?,
+            rules: row.take_sealed_json()?,
         },
         status: row.take()?,
         drift: row.take_json()?,
@@ -59,6 +60,10 @@ fn read(row: &mut Row) -> Result<StoredSet> {
 
 pub async fn get(tx: &mut Transaction, key: SetKey) -> Result<StoredSet> {
     select().push("WHERE id = ?").bind(key).one(tx, read).await
+}
+
+pub async fn name(tx: &mut Transaction, key: SetKey) -> Result<SetName> {
+    sql("SELECT name FROM stack_set WHERE id = ?").bind(key).one(tx, Row::take).await
 }
 
 /// Without `uuid`, only an active set is found.
@@ -92,8 +97,9 @@ pub async fn insert(
     tx: &mut Transaction,
     set: StackSet,
     request_token: Option<RequestToken>,
-    now: Time,
+    stamp: Stamp<'_>,
 ) -> Result<StoredSet> {
+    let now = stamp.at;
     let key = sql("INSERT INTO stack_set (administrator, home_region, name, uuid, status, driver, settings, revision,
                        current_revisions, rules, request_token, created_at, updated_at)
                    VALUES (?, ?, ?, ?, 'ACTIVE', ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id")
@@ -105,45 +111,52 @@ pub async fn insert(
     .bind(Json(&set.settings))
     .bind(set.revision)
     .bind(Json(&set.current_revisions))
-    .bind(Json(&set.rules))
+    .bind(Sealed(Json(&set.rules)))
     .bind(&request_token)
     .bind(now)
     .bind(now)
     .one(tx, Row::take)
     .await?;
-    insert_revision(tx, key, &set, now).await?;
+    insert_revision(tx, key, &set, stamp).await?;
+    events::of_set(tx, key, Kind::SetCreated, stamp).await?;
     Ok(StoredSet { key, set, status: SetStatus::Active, drift: None, request_token, created_at: now, updated_at: now })
 }
 
 /// Stores `set` in place of `stored`, if they differ.
-pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, now: Time) -> Result<()> {
+pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, stamp: Stamp<'_>) -> Result<()> {
     if *set == stored.set {
         return Ok(());
     }
     if set.revision != stored.set.revision {
-        insert_revision(tx, stored.key, set, now).await?;
+        insert_revision(tx, stored.key, set, stamp).await?;
     }
     sql("UPDATE stack_set SET settings = ?, revision = ?, current_revisions = ?, rules = ?, updated_at = ? WHERE id = ?")
         .bind(Json(&set.settings))
         .bind(set.revision)
         .bind(Json(&set.current_revisions))
-        .bind(Json(&set.rules))
-        .bind(now)
-        .bind(stored.key)
-        .execute(tx)
-        .await
+        .bind(Sealed(Json(&set.rules)))
+        .bind(stamp.at).bind(stored.key).execute(tx).await?;
+    events::of_set(tx, stored.key, Kind::SetUpdated, stamp).await
 }
 
-async fn insert_revision(tx: &mut Transaction, key: SetKey, set: &StackSet, now: Time) -> Result<()> {
-    let insert = sql("INSERT INTO revision (set_id, number, definition, created_at) VALUES (?, ?, ?, ?)");
-    insert.bind(key).bind(set.revision).bind(Json(&set.definition)).bind(now).execute(tx).await
+async fn insert_revision(tx: &mut Transaction, key: SetKey, set: &StackSet, stamp: Stamp<'_>) -> Result<()> {
+    let insert =
+        sql("INSERT INTO revision (set_id, number, definition, created_by, created_at) VALUES (?, ?, ?, ?, ?)");
+    insert
+        .bind(key)
+        .bind(set.revision)
+        .bind(Sealed(Json(&set.definition)))
+        .bind(stamp.by)
+        .bind(stamp.at)
+        .execute(tx)
+        .await
 }
 
 pub async fn definition(tx: &mut Transaction, key: SetKey, revision: Revision) -> Result<Definition> {
     sql("SELECT definition FROM revision WHERE set_id = ? AND number = ?")
         .bind(key)
         .bind(revision)
-        .one(tx, Row::take_json)
+        .one(tx, Row::take_sealed_json)
         .await
 }
 
@@ -160,8 +173,13 @@ pub async fn set_drift(tx: &mut Transaction, key: SetKey, drift: &DriftSummary) 
     sql("UPDATE stack_set SET drift = ? WHERE id = ?").bind(Json(drift)).bind(key).execute(tx).await
 }
 
-pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, now: Time) -> Result<()> {
-    sql("UPDATE stack_set SET status = 'DELETED', updated_at = ? WHERE id = ?").bind(now).bind(key).execute(tx).await
+pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, stamp: Stamp<'_>) -> Result<()> {
+    sql("UPDATE stack_set SET status = 'DELETED', updated_at = ? WHERE id = ?")
+        .bind(stamp.at)
+        .bind(key)
+        .execute(tx)
+        .await?;
+    events::of_set(tx, key, Kind::SetDeleted, stamp).await
 }
 
 pub async fn population(tx: &mut Transaction, key: SetKey) -> Result<Population> {

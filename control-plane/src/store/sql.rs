@@ -8,6 +8,8 @@ use sqlx::sqlite::SqliteArguments;
 use sqlx::{AssertSqlSafe, Postgres, Sqlite};
 
 use super::column::{Cell, Cells, FromCell, Json, Row, ToCell};
+use super::database::Open;
+use super::keys::Keys;
 use super::{Result, Transaction};
 
 /// Text is only ever `'static`, so users' text can reach a statement only as an argument.
@@ -60,6 +62,11 @@ impl Sql {
         self.with(Argument::List { kind: T::NULL, items: items.into_iter().map(|item| item.cell()).collect() })
     }
 
+    /// Leaves out the rows whose `column` is among `items`.
+    pub fn except<T: ToCell>(self, column: &'static str, items: &[T]) -> Self {
+        if items.is_empty() { self } else { self.push("AND NOT (").push(column).push("IN ? )").list(items) }
+    }
+
     /// A statement with an empty batch is not run, and returns nothing.
     pub fn batch<const N: usize>(self, columns: [&'static str; N], rows: impl IntoIterator<Item = [Cell; N]>) -> Self {
         self.with(Argument::Batch { columns: columns.to_vec(), cells: rows.into_iter().flatten().collect() })
@@ -79,13 +86,19 @@ impl Sql {
         self.rows(transaction, |_| Ok(())).await.map(drop)
     }
 
-    pub async fn rows<T>(self, transaction: &mut Transaction, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
+    pub async fn rows<T>(
+        mut self,
+        transaction: &mut Transaction,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         if self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty())) {
             return Ok(Vec::new());
         }
-        let read = |cells| read(&mut Row::new(cells));
-        match transaction {
-            Transaction::Sqlite(transaction) => self
+        let Transaction { open, keys } = transaction;
+        self.seal(keys);
+        let read = |cells| read(&mut Row::new(cells, keys.clone()));
+        match open {
+            Open::Sqlite(transaction) => self
                 .for_sqlite()
                 .fetch_all(&mut **transaction)
                 .await?
@@ -93,7 +106,7 @@ impl Sql {
                 .map(Cells::Sqlite)
                 .map(read)
                 .collect(),
-            Transaction::Postgres(transaction) => self
+            Open::Postgres(transaction) => self
                 .for_postgres()
                 .fetch_all(&mut **transaction)
                 .await?
@@ -118,6 +131,19 @@ impl Sql {
 
     pub async fn column<T: FromCell>(self, transaction: &mut Transaction) -> Result<Vec<T>> {
         self.rows(transaction, Row::take).await
+    }
+
+    fn seal(&mut self, keys: &Keys) {
+        let cells = self.arguments.iter_mut().flat_map(|argument| match argument {
+            Argument::One(cell) => std::slice::from_mut(cell),
+            Argument::List { items: cells, .. } | Argument::Batch { cells, .. } => cells,
+            Argument::JoinById(_) => &mut [],
+        });
+        for cell in cells {
+            if let Cell::Secret(text) = cell {
+                *cell = Cell::Text(Some(keys.seal(std::mem::take(text))));
+            }
+        }
     }
 
     /// Lists and batches go in as one JSON array.
@@ -149,6 +175,7 @@ impl Sql {
         cells.into_iter().fold(sqlx::query(text), |query, cell| match cell {
             Cell::Integer(integer) => query.bind(integer),
             Cell::Text(text) => query.bind(text),
+            Cell::Secret(_) => unreachable!("it has been sealed"),
         })
     }
 
@@ -184,6 +211,7 @@ impl Sql {
         values.into_iter().fold(sqlx::query(text), |query, value| match value {
             PgValue::One(Cell::Integer(integer)) => query.bind(integer),
             PgValue::One(Cell::Text(text)) => query.bind(text),
+            PgValue::One(Cell::Secret(_)) => unreachable!("it has been sealed"),
             PgValue::Integers(integers) => query.bind(integers),
             PgValue::Texts(texts) => query.bind(texts),
         })
@@ -213,7 +241,7 @@ impl PgValue {
     fn array_of(kind: &Cell) -> Self {
         match kind {
             Cell::Integer(_) => Self::Integers(Vec::new()),
-            Cell::Text(_) => Self::Texts(Vec::new()),
+            Cell::Text(_) | Cell::Secret(_) => Self::Texts(Vec::new()),
         }
     }
 

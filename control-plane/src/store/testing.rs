@@ -10,7 +10,7 @@ use super::Store;
 
 pub async fn sqlite() -> (Store, TempDir) {
     let directory = TempDir::new().unwrap();
-    let store = Store::open(&format!("sqlite://{}/test.db", directory.path().display())).await.unwrap();
+    let store = Store::open(&format!("sqlite://{}/test.db", directory.path().display()), None).await.unwrap();
     (store, directory)
 }
 
@@ -20,7 +20,7 @@ pub async fn postgres() -> Store {
     let name = format!("test_{}", uuid::Uuid::new_v4().simple());
     let mut connection = PgConnection::connect_with(&options).await.unwrap();
     connection.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
-    Store::open_postgres(options.database(&name)).await.unwrap()
+    Store::open(&format!("{}/{name}", url.rsplit_once('/').unwrap().0), None).await.unwrap()
 }
 
 /// Makes two tests of each `async fn name(store: Store)`.

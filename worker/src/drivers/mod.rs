@@ -9,6 +9,7 @@ mod local;
 mod noop;
 mod patience;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use async_trait::async_trait;
 use stackfleet_proto::v1::ResourceDrift;
 
 use crate::job::{Deployed, Failure, Job, Observed};
+
+pub(crate) type Drivers = BTreeMap<&'static str, Box<dyn Driver>>;
 
 #[async_trait]
 pub(crate) trait Driver: Send + Sync {

@@ -69,11 +69,11 @@ pub(super) async fn persist<T, F: Future<Output = Result<T, Fault>>>(
 ) -> Result<T, Fault> {
     let (mut delays, mut tries, mut failing) = (BACKOFF.build(), 0, None);
     loop {
-        let fault =
-            match attempt().instrument(tracing::info_span!("call", otel.name = name, otel.kind = "client")).await {
-                Ok(answer) => return Ok(answer),
-                Err(fault) => fault,
-            };
+        let span = job.span(|| tracing::info_span!("call", otel.name = name, otel.kind = "client"));
+        let fault = match attempt().instrument(span).await {
+            Ok(answer) => return Ok(answer),
+            Err(fault) => fault,
+        };
         failing.take_if(|(kind, _)| *kind != fault.kind);
         let (_, since) = *failing.get_or_insert((fault.kind, Instant::now()));
         let patience = match fault.kind {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
+use std::time::Duration;
 
 use stackfleet_domain::{
     Amount, Audience, AutoDeployment, CallAs, Caller, Digest, Edit, Environment, EnvironmentChanges, Given, ListError,
@@ -14,6 +15,7 @@ use stackfleet_proto::v1::stack_set_spec::Template;
 use stackfleet_template::MAX_TEMPLATE_BYTES;
 use strum::VariantNames;
 
+use super::Origin;
 use super::enums::Wire;
 use crate::catalog::{Files, Upload};
 use crate::service::{Service, SetRef};
@@ -46,13 +48,18 @@ pub(super) fn driver(text: &str) -> Result<Option<stackfleet_domain::Driver>> {
     (!text.is_empty()).then(|| one_of("driver", text)).transpose()
 }
 
+pub(super) fn duration(field: &str, given: Option<prost_types::Duration>) -> Result<Option<Duration>> {
+    given.map(|given| given.try_into().map_err(|_| Refusal::invalid(field, "it cannot be negative"))).transpose()
+}
+
 pub(super) fn page_size(size: u32) -> usize {
     if size == 0 { DEFAULT_PAGE_SIZE } else { MAX_PAGE_SIZE.min(size as usize) }
 }
 
-pub(super) fn caller(scope: Option<v1::Scope>) -> Result<Caller> {
+pub(super) fn caller(origin: &Origin, scope: Option<v1::Scope>) -> Result<Caller> {
     let scope = scope.unwrap_or_default();
     Ok(Caller {
+        principal: origin.principal.clone(),
         account: optional("scope.account", &scope.account)?,
         call_as: match v1::CallAs::try_from(scope.call_as)
             .map_err(|unknown| Refusal::invalid("scope.call_as", unknown))?
@@ -64,11 +71,11 @@ pub(super) fn caller(scope: Option<v1::Scope>) -> Result<Caller> {
     })
 }
 
-pub(super) fn set(scope: Option<v1::Scope>, name_or_id: &str) -> Result<SetRef> {
+pub(super) fn set(origin: &Origin, scope: Option<v1::Scope>, name_or_id: &str) -> Result<SetRef> {
     let (name, uuid) = name_or_id.split_once(':').map_or((name_or_id, None), |(name, uuid)| (name, Some(uuid)));
     let malformed = |_| Refusal::invalid("stack_set", "an id has the form <name>:<uuid>");
     Ok(SetRef {
-        caller: caller(scope)?,
+        caller: caller(origin, scope)?,
         name: required("stack_set", name)?,
         uuid: uuid.map(str::parse).transpose().map_err(malformed)?,
     })

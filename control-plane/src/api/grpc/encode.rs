@@ -8,10 +8,11 @@ use stackfleet_domain::{
 use stackfleet_proto::v1;
 
 use super::enums::Wire;
-use crate::service::{InstanceView, OperationView, Parameters, SetView};
-use crate::store::events::StackEvent;
+use crate::scheduler::spans::Spans;
+use crate::service::{InstanceView, OperationView, Parameters, SetView, Wait};
 use crate::store::operations::Blocker;
 use crate::store::results::TargetResult;
+use crate::store::stack_events::StackEvent;
 
 pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -> v1::StackSet {
     let set = stored.set;
@@ -154,7 +155,10 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         action: operation.action.to_wire(),
         status: operation.status.to_wire(),
         status_reason: operation.reason,
+        waiting_for: waiting_for.as_ref().map_or(v1::Wait::Unspecified, wait).into(),
         waiting_reason: text(waiting_for),
+        requested_by: operation.requested_by,
+        trace_id: text(Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id())),
         blocked_by,
         blocked_by_stack_set,
         home_region: home_region.to_string(),
@@ -167,6 +171,16 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         create_time: Some(time(operation.created_at)),
         start_time: operation.started_at.map(time),
         end_time: operation.ended_at.map(time),
+    }
+}
+
+fn wait(wait: &Wait) -> v1::Wait {
+    match wait {
+        Wait::Turn(..) => v1::Wait::Turn,
+        Wait::Room => v1::Wait::Room,
+        Wait::Worker(_) => v1::Wait::Worker,
+        Wait::Slots => v1::Wait::Slots,
+        Wait::Window => v1::Wait::Window,
     }
 }
 
@@ -228,11 +242,11 @@ fn parameters(parameters: Parameters) -> Vec<v1::Parameter> {
     encoded.collect()
 }
 
-fn time(Time(micros): Time) -> Timestamp {
+pub(super) fn time(Time(micros): Time) -> Timestamp {
     Timestamp { seconds: micros.div_euclid(1_000_000), nanos: micros.rem_euclid(1_000_000) as i32 * 1_000 }
 }
 
-fn text(value: Option<impl ToString>) -> String {
+pub(super) fn text(value: Option<impl ToString>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 

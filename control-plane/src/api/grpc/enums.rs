@@ -1,7 +1,10 @@
 //! Pairs the domain's enums with the contract's, variant by variant.
 
-use stackfleet_domain::{self as domain, Refusal};
+use stackfleet_domain::*;
 use stackfleet_proto::v1;
+
+use crate::store::events::Kind;
+use crate::store::sessions::WorkerStatus;
 
 pub(super) trait Wire: Sized {
     fn to_wire(self) -> i32;
@@ -11,7 +14,7 @@ pub(super) trait Wire: Sized {
 
 macro_rules! pair {
     ($($ours:ident = $theirs:ident { $($variant:ident),* })*) => {$(
-        impl Wire for domain::$ours {
+        impl Wire for $ours {
             fn to_wire(self) -> i32 {
                 match self {
                     $(Self::$variant => v1::$theirs::$variant.into(),)*
@@ -44,6 +47,9 @@ pair! {
     OperationStatus = OperationStatus { Queued, Running, Stopping, Stopped, Succeeded, Failed }
     RegionConcurrency = RegionConcurrency { Sequential, Parallel }
     ResultStatus = ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
+    Role = Role { Viewer, Operator, Admin, Worker }
+    WorkerStatus = WorkerStatus { Ready, Draining, Disconnected }
+    Kind = EventKind { SetCreated, SetUpdated, SetDeleted, OperationRequested, OperationStarted, OperationSteered, OperationEnded, InstanceChanged }
     SetStatus = StackSetStatus { Active, Deleted }
     ValueSource = ParameterSource { Default, Environment, Set, Rule, Override }
 }

@@ -1,42 +1,93 @@
 //! The `stackfleet.v1` services, with health checks and reflection.
 
+mod access;
 mod decode;
 mod encode;
 mod enums;
+mod fleet;
+mod guard;
 mod organization;
 mod stack_sets;
 mod status;
-mod workers;
+pub(crate) mod workers;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
+use stackfleet_domain::Principal;
+use stackfleet_proto::v1::access_service_server::AccessServiceServer;
+use stackfleet_proto::v1::fleet_service_server::FleetServiceServer;
 use stackfleet_proto::v1::organization_service_server::OrganizationServiceServer;
 use stackfleet_proto::v1::stack_set_service_server::StackSetServiceServer;
 use stackfleet_proto::v1::worker_service_server::WorkerServiceServer;
 use stackfleet_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES, trace};
 use tonic::codegen::http;
+use tonic::server::NamedService;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status};
+use tonic_health::ServingStatus;
 use tracing::Span;
 
+use crate::error::Error;
 use crate::service::Service;
 
 struct Grpc(Service);
 
-pub(crate) async fn routes(service: &Service) -> Routes {
+const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
+
+/// Our own services, behind their guard. The other protocols call them too.
+pub(crate) fn routes(service: &Service) -> Routes {
+    macro_rules! serve {
+($($server:ident),*) => {
+Routes::default()$(.add_service($server::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES)))*
+};
+}
+    let routes = serve!(
+        StackSetServiceServer,
+        OrganizationServiceServer,
+        FleetServiceServer,
+        AccessServiceServer,
+        WorkerServiceServer
+    );
+    routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.gate.clone(), guard::guard)).into()
+}
+
+/// With health checks and reflection, which need no credential. The future keeps the former true.
+pub(crate) fn public_routes(service: &Service) -> (Routes, impl Future<Output = ()> + use<>) {
     let (reporter, health) = tonic_health::server::health_reporter();
-    reporter.set_serving::<StackSetServiceServer<Grpc>>().await;
-    reporter.set_serving::<OrganizationServiceServer<Grpc>>().await;
-    reporter.set_serving::<WorkerServiceServer<Grpc>>().await;
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    Routes::new(StackSetServiceServer::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(WorkerServiceServer::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
-        .add_service(OrganizationServiceServer::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
+    let routes = routes(service)
         .add_service(health)
         .add_service(reflection().build_v1().expect("the descriptors were compiled in"))
-        .add_service(reflection().build_v1alpha().expect("the descriptors were compiled in"))
+        .add_service(reflection().build_v1alpha().expect("the descriptors were compiled in"));
+    let scheduler = service.scheduler.clone();
+    let reporting = async move {
+        let names = [
+            "",
+            StackSetServiceServer::<Grpc>::NAME,
+            OrganizationServiceServer::<Grpc>::NAME,
+            FleetServiceServer::<Grpc>::NAME,
+            AccessServiceServer::<Grpc>::NAME,
+            WorkerServiceServer::<Grpc>::NAME,
+        ];
+        let mut reported = None;
+        loop {
+            let status = if scheduler.is_ready() { ServingStatus::Serving } else { ServingStatus::NotServing };
+            if reported.replace(status) != Some(status) {
+                for name in names {
+                    reporter.set_service_status(name, status).await;
+                }
+            }
+            tokio::time::sleep(HEALTH_INTERVAL).await;
+        }
+    };
+    (routes, reporting)
 }
 
 /// A span for each call of a client, within the client's trace. A worker's stream would last for days.
@@ -58,12 +109,36 @@ async fn reply<T>(handler: impl Future<Output = crate::error::Result<T>>) -> Rep
     Ok(Response::new(handler.await?))
 }
 
-/// The message, and the trace that an operation's tasks will be part of.
-fn traced<T>(request: Request<T>) -> (T, String) {
-    const LONGEST: usize = 128;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+/// Where a call comes from.
+struct Origin {
+    principal: Arc<Principal>,
+    /// Of the trace that an operation's tasks will be part of.
+    traceparent: String,
+}
+
+fn open<T>(request: Request<T>) -> (T, Origin) {
     // A server that exports no spans still passes the caller's trace on to its workers.
-    let callers =
-        || Some(request.metadata().get(trace::HEADER)?.to_str().ok().filter(|text| text.len() <= LONGEST)?.to_owned());
+    let callers = || trace::Place::parse(request.metadata().get(trace::HEADER)?.to_str().ok()?)?.traceparent();
     let traceparent = trace::traceparent(&tracing::Span::current()).or_else(callers).unwrap_or_default();
-    (request.into_inner(), traceparent)
+    let principal = request.extensions().get().cloned().expect("the guard lets no call in without one");
+    (request.into_inner(), Origin { principal, traceparent })
+}
+
+impl Grpc {
+    /// A stream lasts only as long as the credential that opened it.
+    fn replies<T: Send + 'static>(
+        &self,
+        origin: &Origin,
+        stream: impl Stream<Item = crate::error::Result<T>> + Send + 'static,
+    ) -> Replies<T> {
+        let mut stream = stream.boxed().take_until(Box::pin(self.0.gate.ending_of(&origin.principal)));
+        let replies = futures::stream::poll_fn(move |context| {
+            stream
+                .poll_next_unpin(context)
+                .map(|next| next.or_else(|| stream.take_result().map(|refusal| Err(Error::from(refusal)))))
+        });
+        replies.map_err(Status::from).boxed()
+    }
 }

@@ -7,7 +7,7 @@ use tonic::Request;
 
 use super::decode::{self, each, required};
 use super::enums::Wire;
-use super::{Grpc, Reply, encode, reply, traced};
+use super::{Grpc, Origin, Reply, encode, open, reply};
 use crate::error::Result;
 use crate::service::Reorganized;
 
@@ -17,10 +17,10 @@ impl Grpc {
         scope: Option<Scope>,
         change: OrganizationChange,
         is_confirmed: bool,
-        traceparent: String,
+        origin: Origin,
     ) -> Result<Option<OrganizationUpdate>> {
         let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations } =
-            self.0.reorganize(decode::caller(scope)?, change, is_confirmed, traceparent).await?;
+            self.0.reorganize(decode::caller(&origin, scope)?, change, is_confirmed, origin.traceparent).await?;
         Ok(Some(OrganizationUpdate {
             joined,
             moved,
@@ -37,8 +37,9 @@ impl OrganizationService for Grpc {
         &self,
         request: Request<DescribeOrganizationRequest>,
     ) -> Reply<DescribeOrganizationResponse> {
+        let (request, origin) = open(request);
         reply(async {
-            let organization = self.0.describe_organization(&decode::caller(request.into_inner().scope)?).await?;
+            let organization = self.0.describe_organization(&decode::caller(&origin, request.scope)?).await?;
             Ok(DescribeOrganizationResponse { organization: Some(message(&organization)) })
         })
         .await
@@ -48,65 +49,65 @@ impl OrganizationService for Grpc {
         &self,
         request: Request<ImportOrganizationRequest>,
     ) -> Reply<ImportOrganizationResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let change = OrganizationChange::Import(snapshot(request.organization.unwrap_or_default())?);
             Ok(ImportOrganizationResponse {
-                update: self.change(request.scope, change, request.confirmed, traceparent).await?,
+                update: self.change(request.scope, change, request.confirmed, origin).await?,
             })
         })
         .await
     }
 
     async fn add_account(&self, request: Request<AddAccountRequest>) -> Reply<AddAccountResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let (id, member) = member("account", request.account.unwrap_or_default())?;
             let change = OrganizationChange::Add(id, member);
-            Ok(AddAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+            Ok(AddAccountResponse { update: self.change(request.scope, change, true, origin).await? })
         })
         .await
     }
 
     async fn move_account(&self, request: Request<MoveAccountRequest>) -> Reply<MoveAccountResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let change =
                 OrganizationChange::Move(required("account", &request.account)?, required("parent", &request.parent)?);
-            Ok(MoveAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+            Ok(MoveAccountResponse { update: self.change(request.scope, change, true, origin).await? })
         })
         .await
     }
 
     async fn set_account_status(&self, request: Request<SetAccountStatusRequest>) -> Reply<SetAccountStatusResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let status = Wire::from_wire("status", request.status)?
                 .ok_or_else(|| Refusal::invalid("status", "it is required"))?;
             let change = OrganizationChange::SetStatus(required("account", &request.account)?, status);
-            Ok(SetAccountStatusResponse { update: self.change(request.scope, change, true, traceparent).await? })
+            Ok(SetAccountStatusResponse { update: self.change(request.scope, change, true, origin).await? })
         })
         .await
     }
 
     async fn remove_account(&self, request: Request<RemoveAccountRequest>) -> Reply<RemoveAccountResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let change = OrganizationChange::Remove(required("account", &request.account)?);
-            Ok(RemoveAccountResponse { update: self.change(request.scope, change, true, traceparent).await? })
+            Ok(RemoveAccountResponse { update: self.change(request.scope, change, true, origin).await? })
         })
         .await
     }
 
     async fn update_access(&self, request: Request<UpdateAccessRequest>) -> Reply<UpdateAccessResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let change = OrganizationChange::Access {
                 is_trusted: request.trusted_access,
                 register: each("register_delegated_administrators", &request.register_delegated_administrators)?,
                 deregister: each("deregister_delegated_administrators", &request.deregister_delegated_administrators)?,
             };
-            Ok(UpdateAccessResponse { update: self.change(request.scope, change, true, traceparent).await? })
+            Ok(UpdateAccessResponse { update: self.change(request.scope, change, true, origin).await? })
         })
         .await
     }

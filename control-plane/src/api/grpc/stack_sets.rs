@@ -1,25 +1,19 @@
 //! `StackSetService`.
 
-use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use stackfleet_domain::{Change, InstanceFilter, Refusal, ResultStatus, parse_stack_list};
 use stackfleet_proto::v1::stack_set_service_server::StackSetService;
 use stackfleet_proto::v1::*;
-use tonic::{Request, Status};
+use tonic::Request;
 
 use super::enums::Wire;
-use super::{Grpc, Reply, decode, encode, reply, traced};
+use super::{Grpc, Origin, Replies, Reply, decode, encode, open, reply};
 use crate::api::token;
 use crate::catalog::Upload;
 use crate::error::Result;
 use crate::service::{NewSet, Progress, SetRef, Submission, Submitted};
 
-fn submission(
-    set: SetRef,
-    change: Change,
-    options: Option<OperationOptions>,
-    traceparent: String,
-) -> Result<Submission> {
+fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, origin: &Origin) -> Result<Submission> {
     let options = options.unwrap_or_default();
     let preferences = decode::preferences(options.preferences.unwrap_or_default())?;
     let plain = Submission::new(
@@ -27,7 +21,7 @@ fn submission(
         stackfleet_domain::Request { change, preferences, disable_rollback: options.disable_rollback },
     );
     let id = decode::optional("operation_id", &options.operation_id)?.unwrap_or(plain.id);
-    Ok(Submission { id, refuse_if_busy: options.refuse_if_busy, traceparent, ..plain })
+    Ok(Submission { id, refuse_if_busy: options.refuse_if_busy, traceparent: origin.traceparent.clone(), ..plain })
 }
 
 impl Grpc {
@@ -40,12 +34,12 @@ impl Grpc {
 #[tonic::async_trait]
 impl StackSetService for Grpc {
     async fn create_stack_set(&self, request: Request<CreateStackSetRequest>) -> Reply<CreateStackSetResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let notices = upload.iter().flat_map(Upload::notices).collect();
             let new = NewSet {
-                caller: decode::caller(request.scope)?,
+                caller: decode::caller(&origin, request.scope)?,
                 name: decode::required("name", &request.name)?,
                 driver: decode::driver(&request.driver)?,
                 token: decode::optional("request_token", &request.request_token)?,
@@ -53,7 +47,7 @@ impl StackSetService for Grpc {
                 patch,
                 upload,
                 files,
-                traceparent,
+                traceparent: origin.traceparent,
             };
             let (set, operation) = self.0.create_set(new).await?;
             Ok(CreateStackSetResponse {
@@ -66,7 +60,7 @@ impl StackSetService for Grpc {
     }
 
     async fn update_stack_set(&self, request: Request<UpdateStackSetRequest>) -> Reply<UpdateStackSetResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let targets = match request.targets {
@@ -76,8 +70,8 @@ impl StackSetService for Grpc {
                 Some(targets) => Some(decode::targets(&self.0, Some(targets)).await?),
                 None => None,
             };
-            let set = decode::set(request.scope, &request.stack_set)?;
-            let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, traceparent)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
+            let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, &origin)?;
             let (operation, notices) = self
                 .submit(Submission { driver: decode::driver(&request.driver)?, upload, files, ..submission })
                 .await?;
@@ -87,16 +81,16 @@ impl StackSetService for Grpc {
     }
 
     async fn apply_stack_set(&self, request: Request<ApplyStackSetRequest>) -> Reply<ApplyStackSetResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
             let (patch, upload, files) = decode::spec(&self.0, request.spec).await?;
             let set = SetRef {
-                caller: decode::caller(request.scope)?,
+                caller: decode::caller(&origin, request.scope)?,
                 name: decode::required("name", &request.name)?,
                 uuid: None,
             };
             let submission =
-                submission(set, Change::apply(patch, decode::rules(request.targets)?), request.options, traceparent)?;
+                submission(set, Change::apply(patch, decode::rules(request.targets)?), request.options, &origin)?;
             let submission = Submission {
                 driver: decode::driver(&request.driver)?,
                 upload,
@@ -111,43 +105,45 @@ impl StackSetService for Grpc {
     }
 
     async fn detect_drift(&self, request: Request<DetectDriftRequest>) -> Reply<DetectDriftResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let (operation, notices) =
-                self.submit(submission(set, Change::DetectDrift, request.options, traceparent)?).await?;
+                self.submit(submission(set, Change::DetectDrift, request.options, &origin)?).await?;
             Ok(DetectDriftResponse { operation, notices })
         })
         .await
     }
 
     async fn import_stacks(&self, request: Request<ImportStacksRequest>) -> Reply<ImportStacksResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let stacks =
                 decode::listed(&self.0, "stack_ids", (&request.stack_ids, &request.stack_ids_url), parse_stack_list)
                     .await?;
             let change = Change::Import { stacks, units: decode::each("ous", &request.ous)?, defines_set: false };
-            let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
+            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
             Ok(ImportStacksResponse { operation, notices })
         })
         .await
     }
 
     async fn describe_stack_set(&self, request: Request<DescribeStackSetRequest>) -> Reply<DescribeStackSetResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
-            let (set, template_body) = self.0.describe_set(&decode::set(request.scope, &request.stack_set)?).await?;
+            let (set, template_body) =
+                self.0.describe_set(&decode::set(&origin, request.scope, &request.stack_set)?).await?;
             Ok(DescribeStackSetResponse { stack_set: Some(encode::set(set)), template_body })
         })
         .await
     }
 
     async fn list_stack_sets(&self, request: Request<ListStackSetsRequest>) -> Reply<ListStackSetsResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
-            let (caller, status) = (decode::caller(request.scope)?, Wire::from_wire("status", request.status)?);
+            let (caller, status) =
+                (decode::caller(&origin, request.scope)?, Wire::from_wire("status", request.status)?);
             let cursor = token::decode("page_token", &request.page_token)?;
             let page = self.0.list_sets(&caller, status, cursor, decode::page_size(request.page_size)).await?;
             Ok(ListStackSetsResponse {
@@ -159,10 +155,10 @@ impl StackSetService for Grpc {
     }
 
     async fn delete_stack_set(&self, request: Request<DeleteStackSetRequest>) -> Reply<DeleteStackSetResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             Ok(DeleteStackSetResponse {
-                existed: self.0.delete_set(decode::set(request.scope, &request.stack_set)?).await?,
+                existed: self.0.delete_set(decode::set(&origin, request.scope, &request.stack_set)?).await?,
             })
         })
         .await
@@ -172,14 +168,14 @@ impl StackSetService for Grpc {
         &self,
         request: Request<CreateStackInstancesRequest>,
     ) -> Reply<CreateStackInstancesResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let change = Change::CreateInstances {
                 targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
+            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
             Ok(CreateStackInstancesResponse { operation, notices })
         })
         .await
@@ -189,14 +185,14 @@ impl StackSetService for Grpc {
         &self,
         request: Request<UpdateStackInstancesRequest>,
     ) -> Reply<UpdateStackInstancesResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let change = Change::UpdateInstances {
                 targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
+            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
             Ok(UpdateStackInstancesResponse { operation, notices })
         })
         .await
@@ -206,14 +202,14 @@ impl StackSetService for Grpc {
         &self,
         request: Request<DeleteStackInstancesRequest>,
     ) -> Reply<DeleteStackInstancesResponse> {
-        let (request, traceparent) = traced(request);
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let change = Change::DeleteInstances {
                 targets: decode::targets(&self.0, request.targets).await?,
                 retain_stacks: request.retain_stacks,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, traceparent)?).await?;
+            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
             Ok(DeleteStackInstancesResponse { operation, notices })
         })
         .await
@@ -223,9 +219,9 @@ impl StackSetService for Grpc {
         &self,
         request: Request<DescribeStackInstanceRequest>,
     ) -> Reply<DescribeStackInstanceResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let (account, region) =
                 (decode::required("account", &request.account)?, decode::required("region", &request.region)?);
             Ok(DescribeStackInstanceResponse {
@@ -239,9 +235,9 @@ impl StackSetService for Grpc {
         &self,
         request: Request<ListStackInstancesRequest>,
     ) -> Reply<ListStackInstancesResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
-            let set = decode::set(request.scope, &request.stack_set)?;
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let filter = InstanceFilter {
                 account: decode::optional("account", &request.account)?,
                 region: decode::optional("region", &request.region)?,
@@ -265,10 +261,10 @@ impl StackSetService for Grpc {
     }
 
     async fn describe_operation(&self, request: Request<DescribeOperationRequest>) -> Reply<DescribeOperationResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             let (set, id) = (
-                decode::set(request.scope, &request.stack_set)?,
+                decode::set(&origin, request.scope, &request.stack_set)?,
                 decode::optional("operation_id", &request.operation_id)?,
             );
             Ok(DescribeOperationResponse {
@@ -279,14 +275,14 @@ impl StackSetService for Grpc {
     }
 
     async fn list_operations(&self, request: Request<ListOperationsRequest>) -> Reply<ListOperationsResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             let (cursor, size) =
                 (token::decode("page_token", &request.page_token)?, decode::page_size(request.page_size));
-            let set = decode::set(request.scope.clone(), &request.stack_set);
+            let set = decode::set(&origin, request.scope.clone(), &request.stack_set);
             let page = if request.unfinished_only {
                 let set = (!request.stack_set.is_empty()).then_some(set).transpose()?;
-                self.0.list_unfinished(&decode::caller(request.scope)?, set.as_ref(), cursor, size).await?
+                self.0.list_unfinished(&decode::caller(&origin, request.scope)?, set.as_ref(), cursor, size).await?
             } else {
                 self.0.list_operations(&set?, cursor, size).await?
             };
@@ -302,10 +298,10 @@ impl StackSetService for Grpc {
         &self,
         request: Request<ListOperationResultsRequest>,
     ) -> Reply<ListOperationResultsResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             let (set, id) = (
-                decode::set(request.scope, &request.stack_set)?,
+                decode::set(&origin, request.scope, &request.stack_set)?,
                 decode::optional("operation_id", &request.operation_id)?,
             );
             let status = Wire::from_wire("status", request.status)?;
@@ -321,10 +317,10 @@ impl StackSetService for Grpc {
     }
 
     async fn stop_operation(&self, request: Request<StopOperationRequest>) -> Reply<StopOperationResponse> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             let (set, id) = (
-                decode::set(request.scope, &request.stack_set)?,
+                decode::set(&origin, request.scope, &request.stack_set)?,
                 decode::optional("operation_id", &request.operation_id)?,
             );
             Ok(StopOperationResponse { operation: Some(encode::operation(self.0.stop_operation(set, id).await?)) })
@@ -332,13 +328,13 @@ impl StackSetService for Grpc {
         .await
     }
 
-    type WatchOperationStream = BoxStream<'static, std::result::Result<WatchOperationResponse, Status>>;
+    type WatchOperationStream = Replies<WatchOperationResponse>;
 
     async fn watch_operation(&self, request: Request<WatchOperationRequest>) -> Reply<Self::WatchOperationStream> {
-        let request = request.into_inner();
+        let (request, origin) = open(request);
         reply(async {
             let (set, id) = (
-                decode::set(request.scope, &request.stack_set)?,
+                decode::set(&origin, request.scope, &request.stack_set)?,
                 decode::optional("operation_id", &request.operation_id)?,
             );
             let cursor = token::decode("resume_token", &request.resume_token)?;
@@ -358,7 +354,7 @@ impl StackSetService for Grpc {
                 events: events.into_iter().map(encode::event).collect(),
                 resume_token: token::encode(Some(cursor)),
             };
-            Ok(progress.map_ok(message).map_err(Status::from).boxed())
+            Ok(self.replies(&origin, progress.map_ok(message)))
         })
         .await
     }

@@ -39,7 +39,7 @@ fn refused(refusal: &Refusal) -> Status {
         Refusal::SetNotFound(_) => (Code::NotFound, Reason::StackSetNotFound),
         Refusal::InstanceNotFound { .. } => (Code::NotFound, Reason::InstanceNotFound),
         Refusal::OperationNotFound(_) | Refusal::NoOperations => (Code::NotFound, Reason::OperationNotFound),
-        Refusal::NameTaken(_) => (Code::AlreadyExists, Reason::NameTaken),
+        Refusal::NameTaken(_) | Refusal::CredentialTaken(_) => (Code::AlreadyExists, Reason::NameTaken),
         Refusal::CreatedButModified(_) => (Code::AlreadyExists, Reason::CreatedButModified),
         Refusal::OperationIdTaken(_) => (Code::AlreadyExists, Reason::OperationIdTaken),
         Refusal::SetNotEmpty { .. } => (Code::FailedPrecondition, Reason::StackSetNotEmpty),
@@ -50,7 +50,11 @@ fn refused(refusal: &Refusal) -> Status {
         Refusal::Unconfirmed(_) => (Code::FailedPrecondition, Reason::ConfirmationNeeded),
         Refusal::AccountNotFound(_) => (Code::NotFound, Reason::AccountNotFound),
         Refusal::NotDelegated(_) => (Code::PermissionDenied, Reason::NotDelegatedAdministrator),
-        Refusal::NotPermitted(_) => (Code::PermissionDenied, Reason::NotPermitted),
+        Refusal::NotPermitted(_) | Refusal::WrongRole { .. } => (Code::PermissionDenied, Reason::NotPermitted),
+        Refusal::Unauthenticated(_) => (Code::Unauthenticated, Reason::Unauthenticated),
+        Refusal::RateLimited(_) => (Code::ResourceExhausted, Reason::RateLimited),
+        Refusal::CredentialNotFound(_) => (Code::NotFound, Reason::CredentialNotFound),
+        Refusal::EventsExpired => (Code::FailedPrecondition, Reason::EventsExpired),
     };
     let mut detail = ErrorDetail { reason: reason.into(), ..ErrorDetail::default() };
     match refusal {

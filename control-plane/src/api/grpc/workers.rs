@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
-use futures::stream::BoxStream;
+
 use prost::Message as _;
 use stackfleet_domain::{
-    Action, Difference, Failure, GateResult, Inventory, ObservedStack, Outcome, Refusal, ResourceDrift,
+    Action, Difference, Failure, GateResult, Inventory, ObservedStack, Outcome, Principal, Refusal, ResourceDrift,
     ResourceDriftStatus, StackResource, Values, Verdict,
 };
 use stackfleet_proto::v1::worker_service_server::WorkerService;
@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::enums::Wire;
-use super::{Grpc, decode, encode};
+use super::{Grpc, Replies, decode, encode, open};
 use crate::error::Error;
 use crate::scheduler::{Assignment, FromWorker, Hello, Task, ToWorker};
 use crate::store::leases::LeaseId;
@@ -30,17 +30,18 @@ const DISPATCH_BYTES: usize = 1 << 20;
 
 #[tonic::async_trait]
 impl WorkerService for Grpc {
-    type WorkStream = BoxStream<'static, Result<v1::WorkResponse, Status>>;
+    type WorkStream = Replies<v1::WorkResponse>;
 
     async fn work(&self, request: Request<Streaming<v1::WorkRequest>>) -> Result<Response<Self::WorkStream>, Status> {
-        let mut inbound = request.into_inner();
+        let (mut inbound, origin) = open(request);
         let Some(work_request::Message::Hello(first)) = inbound.message().await?.and_then(|first| first.message) else {
             return Err(Status::invalid_argument("a worker's stream must open with Hello"));
         };
         let scheduler = self.0.scheduler.clone();
-        let (session, messages) = scheduler.connect(hello(first).map_err(Error::from)?).await;
+        let (session, messages) = scheduler.connect(hello(&origin.principal, first).map_err(Error::from)?).await;
+        let mut inbound = inbound.take_until(Box::pin(self.0.gate.ending_of(&origin.principal)));
         tokio::spawn(self.0.stop.clone().run_until_cancelled_owned(async move {
-            while let Ok(Some(request)) = inbound.message().await {
+            while let Some(Ok(request)) = inbound.next().await {
                 if let Some(message) = request.message.and_then(from_worker) {
                     scheduler.send(session, message).await;
                 }
@@ -48,24 +49,27 @@ impl WorkerService for Grpc {
             scheduler.send(session, FromWorker::Disconnected).await;
         }));
         let responses = ReceiverStream::new(messages).flat_map(|message| futures::stream::iter(to_worker(message)));
-        Ok(Response::new(responses.map(|message| Ok(v1::WorkResponse { message: Some(message) })).boxed()))
+        Ok(Response::new(
+            self.replies(&origin, responses.map(|message| Ok(v1::WorkResponse { message: Some(message) }))),
+        ))
     }
 
     async fn fetch_template(
         &self,
         request: Request<v1::FetchTemplateRequest>,
     ) -> Result<Response<v1::FetchTemplateResponse>, Status> {
-        let digest = decode::required("digest", &request.get_ref().digest).map_err(Error::from)?;
+        let (request, origin) = open(request);
+        let digest = decode::required("digest", &request.digest).map_err(Error::from)?;
         let body = self
             .0
-            .template_body(&digest)
+            .template_for(&origin.principal, LeaseId(request.lease), &digest)
             .await?
             .ok_or_else(|| Status::not_found(format!("there is no template {digest}")))?;
         Ok(Response::new(v1::FetchTemplateResponse { body }))
     }
 }
 
-fn hello(hello: v1::Hello) -> Result<Hello, Refusal> {
+pub(crate) fn hello(principal: &Principal, hello: v1::Hello) -> Result<Hello, Refusal> {
     for (field, text) in [("worker_id", &hello.worker_id), ("name", &hello.name)] {
         if text.is_empty() || text.len() > MAX_NAME_BYTES || text.contains(char::is_control) {
             return Err(Refusal::invalid(field, format!("must be 1 to {MAX_NAME_BYTES} bytes of printable text")));
@@ -78,6 +82,7 @@ fn hello(hello: v1::Hello) -> Result<Hello, Refusal> {
     // A newer worker may serve drivers that this server does not know, and then gets no tasks for them.
     for (driver, timeout) in hello.drivers.into_iter().filter_map(|(name, timeout)| Some((name.parse().ok()?, timeout)))
     {
+        principal.check_serves(driver)?;
         let timeout = Duration::try_from(timeout).ok().filter(|timeout| *timeout <= MAX_CALL_TIMEOUT);
         drivers.insert(
             driver,
@@ -88,13 +93,19 @@ fn hello(hello: v1::Hello) -> Result<Hello, Refusal> {
         return Err(Refusal::invalid("drivers", "this server knows none of them"));
     }
     Ok(Hello {
-        profile: Profile { worker: hello.worker_id, name: hello.name, drivers, slots: hello.slots as usize },
+        profile: Profile {
+            worker: principal.worker_id(&hello.worker_id),
+            name: hello.name,
+            version: hello.version.chars().filter(char::is_ascii_graphic).take(MAX_NAME_BYTES).collect(),
+            drivers,
+            slots: hello.slots as usize,
+        },
         held: hello.held_leases.into_iter().map(LeaseId).collect(),
         is_draining: hello.draining,
     })
 }
 
-fn from_worker(message: work_request::Message) -> Option<FromWorker> {
+pub(crate) fn from_worker(message: work_request::Message) -> Option<FromWorker> {
     Some(match message {
         work_request::Message::Hello(_) => return None,
         work_request::Message::Heartbeat(heartbeat) => FromWorker::Heartbeat(heartbeat.sequence),
@@ -150,7 +161,7 @@ fn resource_drift(drift: v1::ResourceDrift) -> ResourceDrift {
     }
 }
 
-fn to_worker(message: ToWorker) -> Vec<work_response::Message> {
+pub(crate) fn to_worker(message: ToWorker) -> Vec<work_response::Message> {
     use work_response::Message;
     match message {
         ToWorker::Welcome { term, revoked } => {
@@ -193,7 +204,7 @@ fn dispatches(acknowledged: Vec<LeaseId>, assignments: Vec<Assignment>) -> Vec<v
 }
 
 /// Without its tasks.
-fn assignment(Assignment { context, release, .. }: &Assignment) -> v1::Assignment {
+fn assignment(Assignment { context, release, has_linked_traces, .. }: &Assignment) -> v1::Assignment {
     let (set, plan, definition) = (&context.set, &context.plan, &release.definition);
     v1::Assignment {
         stack_set_id: set.id().to_string(),
@@ -211,7 +222,7 @@ fn assignment(Assignment { context, release, .. }: &Assignment) -> v1::Assignmen
         capabilities: encode::texts(&definition.capabilities),
         tags: definition.tags.clone(),
         disable_rollback: plan.settings.disable_rollback,
-        traceparent: context.traceparent.clone(),
+        linked_traces: *has_linked_traces,
         administration_role_arn: plan.settings.administration_role(&set.scope).unwrap_or_default(),
         execution_role_name: plan.settings.execution_role().to_owned(),
         timeout_minutes: plan.settings.timeout_minutes,
@@ -222,7 +233,7 @@ fn assignment(Assignment { context, release, .. }: &Assignment) -> v1::Assignmen
     }
 }
 
-fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current }: Task) -> v1::Task {
+fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current, traceparent }: Task) -> v1::Task {
     v1::Task {
         lease: lease.0,
         attempt,
@@ -232,6 +243,7 @@ fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current 
         stack_name,
         parameters: parameters(&values),
         current: is_current,
+        traceparent: traceparent.unwrap_or_default(),
         stack_id: stack_id.unwrap_or_default(),
     }
 }

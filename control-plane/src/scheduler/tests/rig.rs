@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use stackfleet_domain::*;
-use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
 use crate::clock;
-use crate::fetch::Fetcher;
+
 use crate::scheduler::engine::Engine;
 use crate::scheduler::protocol::Input;
-use crate::scheduler::{FromWorker, Hello, Scheduler, Task, ToWorker};
+use crate::scheduler::{FromWorker, Hello, Task, ToWorker};
 use crate::service::{OperationView, Service, SetRef, Submission};
 use crate::store::Store;
 use crate::store::leases::LeaseId;
@@ -41,7 +40,12 @@ pub fn failure() -> Outcome {
 }
 
 pub fn caller() -> Caller {
-    Caller { account: None, call_as: CallAs::Itself, home_region: Region::default_home() }
+    Caller {
+        principal: Principal::built_in("test", Role::Admin).into(),
+        account: None,
+        call_as: CallAs::Itself,
+        home_region: Region::default_home(),
+    }
 }
 
 pub fn set(name: &str) -> SetRef {
@@ -54,18 +58,10 @@ pub fn account(number: u32) -> AccountId {
 
 impl Rig {
     pub fn new(store: Store) -> Self {
-        let (catalog, stop) = (Catalog::new(), CancellationToken::new());
-        let (scheduler, _never_run) = Scheduler::new(store.clone(), catalog.clone(), LEASE, stop.clone());
+        let catalog = Catalog::new();
         Self {
             engine: Engine::new(store.clone(), catalog.clone(), LEASE),
-            service: Service {
-                store,
-                catalog,
-                fetcher: Fetcher::new(&[]),
-                scheduler,
-                default_driver: Driver::Noop,
-                stop,
-            },
+            service: Service::unscheduled(store, catalog),
             slots: 10,
             worker_driver: Driver::Noop,
             tasks: HashMap::new(),
@@ -130,6 +126,7 @@ impl Rig {
             name: worker.to_owned(),
             drivers: [(self.worker_driver, Duration::ZERO)].into(),
             slots: self.slots,
+            version: String::new(),
         };
         let hello = Hello { profile, held: held.to_vec(), is_draining: false };
         self.send(session, FromWorker::Hello(hello)).await;

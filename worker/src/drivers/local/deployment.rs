@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use stackfleet_proto::v1::{StackResource, Task};
 use stackfleet_template::{Resource, Stack};
+use tracing::Instrument;
 use uuid::Uuid;
 
 use super::folder::Folder;
@@ -88,7 +89,8 @@ impl<'a> Deployment<'a> {
 
         let (mut resources, mut wanted) = (Resources::default(), IndexMap::new());
         for logical_id in stack.logical_ids() {
-            let (made, is_retained) = self.deploy(stack, logical_id, &resources).await?;
+            let span = self.job.span(|| tracing::info_span!("resource", logical_id));
+            let (made, is_retained) = self.deploy(stack, logical_id, &resources).instrument(span).await?;
             let claim = Claim { physical_id: made.physical_id.clone(), is_retained };
             resources.0.insert(logical_id.to_owned(), made);
             self.record.resources.insert(logical_id.to_owned(), claim.clone());
@@ -127,7 +129,7 @@ impl<'a> Deployment<'a> {
     }
 
     /// Also returns whether the resource is to be retained.
-    #[tracing::instrument(name = "resource", skip_all, fields(logical_id = logical_id))]
+
     async fn deploy(
         &mut self,
         stack: &Stack<'_>,

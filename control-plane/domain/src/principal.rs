@@ -1,0 +1,80 @@
+//! Who is calling, and what their role allows.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::Driver;
+use crate::ids::{AccountId, CredentialName};
+use crate::refusal::Refusal;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Role {
+    Viewer,
+    Operator,
+    Admin,
+    Worker,
+}
+
+/// What a call needs. Which sets it reaches is a matter of the caller's account.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Permission {
+    Read,
+    Operate,
+    Administer,
+    Work,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Principal {
+    pub name: String,
+    pub role: Role,
+    /// The management account if absent, whichever that is.
+    pub account: Option<AccountId>,
+    /// Those whose tasks a worker may take. All if empty.
+    pub drivers: BTreeSet<Driver>,
+}
+
+impl Principal {
+    pub fn new(
+        name: &CredentialName,
+        role: Role,
+        account: Option<AccountId>,
+        drivers: BTreeSet<Driver>,
+    ) -> Result<Self, Refusal> {
+        if role != Role::Worker && !drivers.is_empty() {
+            return Err(Refusal::invalid("drivers", "only a worker's credential can have them"));
+        }
+        account.iter().try_for_each(AccountId::check_aws).map_err(|problem| Refusal::invalid("account", problem))?;
+        Ok(Self { name: name.to_string(), role, account, drivers })
+    }
+
+    /// One of the server's own. No stored credential can have such a name.
+    pub fn built_in(name: &str, role: Role) -> Self {
+        Self { name: format!("({name})"), role, account: None, drivers: BTreeSet::new() }
+    }
+
+    pub fn check(&self, permission: Permission) -> Result<(), Refusal> {
+        let (is_allowed, needed) = match permission {
+            Permission::Read => (self.role != Role::Worker, Role::Viewer),
+            Permission::Operate => (matches!(self.role, Role::Operator | Role::Admin), Role::Operator),
+            Permission::Administer => (self.role == Role::Admin, Role::Admin),
+            Permission::Work => (self.role == Role::Worker, Role::Worker),
+        };
+        if is_allowed { Ok(()) } else { Err(Refusal::WrongRole { has: self.role, needed }) }
+    }
+
+    pub fn check_serves(&self, driver: Driver) -> Result<(), Refusal> {
+        if self.drivers.is_empty() || self.drivers.contains(&driver) {
+            return Ok(());
+        }
+        Err(Refusal::NotPermitted(format!("the credential {} is not for the {driver} driver", self.name)))
+    }
+
+    /// Workers choose their own ids, so one credential's could otherwise take over another's leases.
+    pub fn worker_id(&self, chosen: &str) -> String {
+        format!("{}/{chosen}", self.name)
+    }
+}

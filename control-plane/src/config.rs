@@ -1,0 +1,80 @@
+//! How a replica is set up.
+
+use std::net::SocketAddr;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use stackfleet_domain::Driver;
+
+use crate::fetch::AllowedUrl;
+use crate::tls::Tls;
+
+/// Has no `Debug`, because the database URL may hold a password.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// `sqlite://PATH` or `postgres://…`.
+    pub database: String,
+    pub listen: SocketAddr,
+    pub http_listen: Option<SocketAddr>,
+    /// For new sets that name none.
+    pub default_driver: Driver,
+    /// A silent worker's tasks go to others within this time plus its drivers' call timeout.
+    pub lease: Duration,
+    /// How long events and ended operations are kept. For good if absent.
+    pub retention: Option<Duration>,
+    /// Where templates and lists may be fetched from.
+    pub allowed_urls: Vec<AllowedUrl>,
+    /// This and the next two default to files beside an SQLite database.
+    pub key_file: Option<PathBuf>,
+    /// This and the next are made if they are missing.
+    pub admin_token_file: Option<PathBuf>,
+    pub worker_token_file: Option<PathBuf>,
+    /// Takes every caller for an administrator of the management account.
+    pub no_auth: bool,
+    pub tls: Option<Tls>,
+    /// Something else encrypts the traffic.
+    pub allow_plaintext: bool,
+    /// Requests a second, for each credential on each replica.
+    pub rate_limit: NonZeroU32,
+    /// Where the console links to for a trace, with `{trace_id}` to fill in.
+    pub trace_url: Option<String>,
+}
+
+impl Config {
+    pub fn new(database: String, listen: SocketAddr) -> Self {
+        Self {
+            database,
+            listen,
+            http_listen: None,
+            default_driver: Driver::CloudFormation,
+            lease: Duration::from_secs(30),
+            retention: Some(Duration::from_hours(90 * 24)),
+            allowed_urls: Vec::new(),
+            key_file: None,
+            admin_token_file: None,
+            worker_token_file: None,
+            no_auth: false,
+            tls: None,
+            allow_plaintext: false,
+            rate_limit: const { NonZeroU32::new(2_000).unwrap() },
+            trace_url: None,
+        }
+    }
+
+    /// Refuses what would be unsafe.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        match self.http_listen.iter().chain([&self.listen]).find(|address| !address.ip().is_loopback()) {
+            Some(address) if self.no_auth => Err(format!("cannot listen on {address}: --no-auth is for loopback only")),
+            Some(address) if self.tls.is_none() && !self.allow_plaintext => Err(format!(
+                "cannot listen on {address} without TLS: give --tls-cert and --tls-key, or --allow-plaintext if \
+                 something else encrypts the traffic"
+            )),
+            _ if self.database.starts_with("postgres") && self.key_file.is_none() && !self.no_auth => {
+                Err("a server on PostgreSQL needs --key-file; `stackfleet key new` prints a key".to_owned())
+            }
+            _ => Ok(()),
+        }
+    }
+}

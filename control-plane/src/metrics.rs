@@ -1,0 +1,123 @@
+//! Prometheus metrics. No label holds an account, a set or anything else that users choose.
+
+use std::sync::LazyLock;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+use stackfleet_domain::{OperationStatus, ResultStatus};
+
+use crate::store::operations::{self, Operation};
+use crate::store::sessions::{self, WorkerStatus};
+use crate::store::{self, Store, rollouts};
+
+pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+type By<M> = Family<[(&'static str, &'static str); 1], M>;
+
+/// What this process has done. The state of the whole service is read from the database when asked for.
+pub(crate) struct Metrics {
+    registry: Registry,
+    pub leases: Counter,
+    pub lost_leases: Counter,
+    pub failed_steps: Counter,
+    pub step_seconds: Histogram,
+    pub task_seconds: Histogram,
+    outcomes: By<Counter>,
+    ended: By<Counter>,
+    queue_seconds: Histogram,
+    requests: Family<[(&'static str, String); 2], Counter>,
+    request_seconds: Histogram,
+}
+
+fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    fn new() -> Self {
+        let mut registry = Registry::with_prefix("stackfleet");
+        let brief = || Histogram::new(exponential_buckets(0.001, 4.0, 8));
+        let long = || Histogram::new(exponential_buckets(0.01, 4.0, 12));
+        let to = &mut registry;
+        Self {
+            leases: add(to, "leases", "Tasks sent to workers", Counter::default()),
+            lost_leases: add(to, "lost_leases", "Tasks whose worker fell silent", Counter::default()),
+            failed_steps: add(to, "failed_steps", "Scheduler steps that failed", Counter::default()),
+            step_seconds: add(to, "step_duration_seconds", "Scheduler steps", brief()),
+            task_seconds: add(to, "task_duration_seconds", "From a task's lease to its report", long()),
+            outcomes: add(to, "outcomes", "Targets that have ended", By::default()),
+            ended: add(to, "ended_operations", "Operations that have ended", By::default()),
+            queue_seconds: add(to, "queue_duration_seconds", "From request to start, noted at the end", long()),
+            requests: add(to, "requests", "Calls that were answered", Family::default()),
+            request_seconds: add(to, "request_duration_seconds", "From a call to its answer", brief()),
+            registry,
+        }
+    }
+
+    pub fn count_outcome(&self, status: ResultStatus) {
+        self.outcomes.get_or_create(&[("status", status.into())]).inc();
+    }
+
+    pub fn count_end(&self, operation: &Operation) {
+        self.ended.get_or_create(&[("status", operation.status.into())]).inc();
+        operation
+            .started_at
+            .inspect(|start| self.queue_seconds.observe(start.since(operation.created_at).as_secs_f64()));
+    }
+
+    pub fn count_request(&self, method: &str, code: tonic::Code, seconds: f64) {
+        self.requests.get_or_create(&[("method", method.to_owned()), ("code", format!("{code:?}"))]).inc();
+        self.request_seconds.observe(seconds);
+    }
+
+    /// Without a database, the gauges are left out.
+    pub async fn encode(&self, store: Option<&Store>) -> String {
+        use prometheus_client::encoding::text::{encode_eof, encode_registry};
+        let mut gauges = Registry::with_prefix("stackfleet");
+        if let Some(store) = store
+            && let Err(error) = read_gauges(store, &mut gauges).await
+        {
+            tracing::warn!(%error, "cannot read the gauges");
+        }
+        let mut text = String::new();
+        let encoded =
+            [&self.registry, &gauges].into_iter().try_for_each(|registry| encode_registry(&mut text, registry));
+        encoded.and_then(|()| encode_eof(&mut text)).expect("writing to a string cannot fail");
+        text
+    }
+}
+
+async fn read_gauges(store: &Store, registry: &mut Registry) -> store::Result<()> {
+    let mut tx = store.read().await?;
+    let (unfinished, running, workers) =
+        (operations::count_unfinished(&mut tx).await?, rollouts::all(&mut tx).await?, sessions::all(&mut tx).await?);
+    let mut gauge = |name, help, label, values: Vec<(&'static str, i64)>| {
+        let family = add(registry, name, help, By::<Gauge>::default());
+        values.into_iter().for_each(|(value, count)| _ = family.get_or_create(&[(label, value)]).inc_by(count));
+    };
+    let always = [(OperationStatus::Queued, 0), (OperationStatus::Running, 0)];
+    let by_status = always.into_iter().chain(unfinished).map(|(status, count)| (status.into(), count));
+    gauge("operations", "Unfinished operations", "status", by_status.collect());
+    let counts = running.iter().map(|one| one.rollout.counts(one.rollout.lanes()));
+    let tasks = counts.flat_map(|counts| [("PENDING", counts.pending.into()), ("RUNNING", counts.running.into())]);
+    gauge(
+        "tasks",
+        "Targets of running operations",
+        "status",
+        [("PENDING", 0), ("RUNNING", 0)].into_iter().chain(tasks).collect(),
+    );
+    let by_driver = running
+        .iter()
+        .filter_map(|one| Some((one.driver?.into(), (one.rollout.room() + one.rollout.in_flight()).into())));
+    gauge("wanted_slots", "Tasks that are running or could start now", "driver", by_driver.collect());
+    let by_status = workers.iter().map(|worker| (worker.status.into(), 1)).chain([(WorkerStatus::Ready.into(), 0)]);
+    gauge("workers", "Workers", "status", by_status.collect());
+    let ready = workers.iter().filter(|worker| worker.status == WorkerStatus::Ready).map(|worker| &worker.profile);
+    let slots = ready.flat_map(|profile| profile.drivers.keys().map(|driver| (driver.into(), profile.slots as i64)));
+    gauge("slots", "Slots of the workers that are ready", "driver", slots.collect());
+    Ok(())
+}
