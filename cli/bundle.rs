@@ -25,7 +25,7 @@ fn split(values: Values) -> (Vec<v1::ParameterValue>, Vec<String>) {
     (
         values
             .into_iter()
-            .filter_map(|(name, value)| Some(v1::ParameterValue { name, value: value?, use_previous_value: false }))
+            .filter_map(|(name, value)| Some(v1::ParameterValue { name, value: value?, ..Default::default() }))
             .collect(),
         cleared,
     )

@@ -9,10 +9,12 @@ use serde::Deserialize;
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_saphyr::Spanned;
-use stackfleet_domain::{AccountId, Region, RoleArn, RoleName, SetName, UnitId};
+use stackfleet_domain::{AccountId, Region, RoleArn, RoleName, SetName, UnitId, WaveName};
 use stackfleet_proto::v1;
 
-use crate::args::{Amount, Filter, Mode, PermissionModel, PreferenceFlags, RegionConcurrency};
+use crate::args::{
+    Amount, Filter, Mode, Period, PermissionModel, PreferenceFlags, RegionConcurrency, output_reference,
+};
 use crate::bundle::Bundle;
 use crate::error::{Error, Result};
 use crate::files;
@@ -51,6 +53,11 @@ struct Manifest {
     execution_role_name: Option<Parsed<RoleName>>,
     targets: Vec<Rule>,
     #[serde(default, deserialize_with = "or_empty")]
+    waves: Vec<Wave>,
+    #[serde(default, deserialize_with = "or_empty")]
+    rollback_on_failure: bool,
+    drift_interval: Option<Parsed<Period>>,
+    #[serde(default, deserialize_with = "or_empty")]
     preferences: Preferences,
 }
 
@@ -69,6 +76,44 @@ struct Rule {
     regions: Vec<Parsed<Region>>,
     #[serde(default, deserialize_with = "or_empty")]
     parameters: Parameters,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wave {
+    name: Parsed<WaveName>,
+    #[serde(default, deserialize_with = "or_empty")]
+    accounts: Vec<Parsed<AccountId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    ous: Vec<Parsed<UnitId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    tags: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    regions: Vec<Parsed<Region>>,
+    size: Option<Parsed<Amount>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    preferences: Preferences,
+    bake: Option<Parsed<Period>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    approval: bool,
+}
+
+impl From<Wave> for v1::Wave {
+    fn from(wave: Wave) -> Self {
+        let (count, percentage) = Amount::split(wave.size.map(|size| size.0));
+        Self {
+            name: wave.name.0.to_string(),
+            accounts: texts(wave.accounts),
+            ous: texts(wave.ous),
+            tags: wave.tags,
+            regions: texts(wave.regions),
+            count,
+            percentage,
+            preferences: Some(PreferenceFlags::from(wave.preferences).message()),
+            bake: wave.bake.map(|bake| bake.0.0),
+            approval: wave.approval,
+        }
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -120,6 +165,9 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
     let preferences = PreferenceFlags::from(manifest.preferences);
     let mut spec = v1::StackSetSpec {
         environment: None,
+        waves: Some(v1::Waves { waves: manifest.waves.into_iter().map(Into::into).collect() }),
+        rollback_on_failure: Some(manifest.rollback_on_failure),
+        drift_interval: Some(manifest.drift_interval.map(|period| period.0.0).unwrap_or_default()),
         timeout_minutes: Some(manifest.timeout_minutes),
         template: Some(v1::stack_set_spec::Template::TemplateBody(body)),
         parameters: Some(v1::ParameterChanges {
@@ -191,6 +239,7 @@ enum ParameterText {
 enum Source {
     Env(String),
     File(PathBuf),
+    Output(String),
 }
 
 impl Parameters {
@@ -198,7 +247,12 @@ impl Parameters {
     fn values(self, path: &Path, text: &str) -> Result<Vec<v1::ParameterValue>> {
         let value = |(name, Spanned { value, defined, .. }): (String, Spanned<ParameterText>)| {
             let span = defined.span();
+            let mut from_output = None;
             let value = match value {
+                ParameterText::From(Source::Output(source)) => output_reference(&source).map(|source| {
+                    from_output = Some(source);
+                    String::new()
+                }),
                 ParameterText::Text(text) => Ok(text),
                 ParameterText::Spelled => {
                     Ok(text.chars().skip(span.offset() as usize).take(span.len() as usize).collect())
@@ -207,7 +261,7 @@ impl Parameters {
                 ParameterText::From(Source::File(file)) => files::read_value(&path.with_file_name("").join(file)),
             };
             let located = |error| Error::refused(format!("{}:{}: `{name}`: {error}", path.display(), defined.line()));
-            Ok(v1::ParameterValue { value: value.map_err(located)?, name, ..Default::default() })
+            Ok(v1::ParameterValue { value: value.map_err(located)?, name, from_output, ..Default::default() })
         };
         self.0.into_iter().map(value).collect()
     }
@@ -248,8 +302,11 @@ impl<'de> Visitor<'de> for ParameterText {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> std::result::Result<Self, A::Error> {
-        let misshapen =
-            || de::Error::custom("a value from elsewhere has one key, `env` or `file`; quote a value that is JSON");
+        let misshapen = || {
+            de::Error::custom(
+                "a value from elsewhere has one key, `env`, `file` or `output`; quote a value that is JSON",
+            )
+        };
         let source = Source::deserialize(MapAccessDeserializer::new(&mut entries)).map_err(|_| misshapen())?;
         entries.next_key::<de::IgnoredAny>()?.map_or(Ok(Self::From(source)), |_| Err(misshapen()))
     }

@@ -5,20 +5,34 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{
-    DetailedStatus, DriftStatus, GrantCommand, InstanceStatus, OperationFlags, OrgArgs, ParameterFlags, PlaceFlags,
-    PreferenceFlags, ResultStatus, SpecFlags, TargetFlags, TokenCommand,
+    Amount, DetailedStatus, DriftStatus, GrantCommand, InstanceStatus, Mode, OperationFlags, OrgArgs, ParameterFlags,
+    PlaceFlags, PreferenceFlags, ResultStatus, SpecFlags, TargetFlags, TokenCommand,
 };
 
 #[derive(Subcommand)]
 pub enum ClientCommand {
-    /// Create or update a set to match a manifest, and roll it out
+    /// Create or update sets to match their manifests, and roll them out
     Apply {
-        manifest: PathBuf,
-        /// Afterwards, delete the instances that the manifest does not target
-        #[arg(long)]
-        prune: bool,
+        #[command(flatten)]
+        manifests: ManifestFlags,
+        /// Be refused unless this plan, which `plan --save` wrote, still holds
+        #[arg(long, value_name = "FILE")]
+        plan: Option<PathBuf>,
         #[command(flatten)]
         operation: OperationFlags,
+    },
+    /// Show what `apply` would do, and change nothing
+    Plan {
+        #[command(flatten)]
+        manifests: ManifestFlags,
+        /// Ask the drivers too, which know what a cloud would replace
+        #[arg(long)]
+        deep: bool,
+        /// Write the plan to this file as well, for `apply --plan`
+        #[arg(long, alias = "out", value_name = "FILE")]
+        save: Option<PathBuf>,
+        #[command(flatten)]
+        preferences: PreferenceFlags,
     },
     /// Work with stack sets
     #[command(subcommand)]
@@ -26,7 +40,7 @@ pub enum ClientCommand {
     /// Work with a set's instances: its stacks in accounts and regions
     #[command(subcommand)]
     Instances(InstancesCommand),
-    /// Follow, inspect and stop a set's operations
+    /// Follow, inspect and steer a set's operations
     #[command(subcommand)]
     Operation(OperationCommand),
     /// Work with the organization
@@ -52,6 +66,16 @@ pub enum ClientCommand {
     Grant(GrantCommand),
 }
 
+#[derive(Args)]
+pub struct ManifestFlags {
+    /// Several go in the order of their dependencies
+    #[arg(required = true, value_name = "MANIFEST")]
+    pub paths: Vec<PathBuf>,
+    /// Afterwards, delete the instances that a manifest does not target
+    #[arg(long)]
+    pub prune: bool,
+}
+
 #[derive(Subcommand)]
 pub enum SetCommand {
     /// Create a set with no instances. Preferences become its defaults
@@ -66,6 +90,9 @@ pub enum SetCommand {
         /// Makes the command safe to repeat
         #[arg(long, value_name = "TOKEN")]
         request_token: Option<String>,
+        /// Check everything, and create nothing
+        #[arg(long)]
+        dry_run: bool,
         #[command(flatten)]
         preferences: PreferenceFlags,
     },
@@ -116,14 +143,38 @@ pub enum SetCommand {
         takeover: TakeoverFlags,
     },
     /// Delete a set that has no instances
-    Delete { name: String },
+    Delete {
+        name: String,
+        /// Check that it could be, and leave it
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// List a set's revisions, newest first
+    Revisions { name: String },
+    /// Show how two revisions differ
+    Diff {
+        name: String,
+        /// [default: the one before TO]
+        from: Option<u32>,
+        /// [default: the set's]
+        to: Option<u32>,
+    },
+    /// Return to an earlier revision. Only the instances that have left it are deployed
+    Rollback {
+        name: String,
+        /// [default: the one before the set's]
+        #[arg(long, alias = "to", value_name = "N")]
+        revision: Option<u32>,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Taking over from AWS")]
 pub struct TakeoverFlags {
     /// Take over this set from AWS StackSets. Without --execute it only reports
-    #[arg(long, conflicts_with_all = ["stack_ids", "stack_ids_file", "stack_ids_url", "ous", "detach"], value_name = "NAME")]
+    #[arg(long, conflicts_with_all = ["stack_ids", "stack_ids_file", "stack_ids_url", "ous", "detach", "dry_run"], value_name = "NAME")]
     pub from_aws: Option<String>,
     /// Import the stacks here, and then release them there
     #[arg(long, requires = "from_aws")]
@@ -177,6 +228,18 @@ pub enum InstancesCommand {
         /// Only those whose latest operation is this one
         #[arg(long, value_name = "ID")]
         operation_id: Option<String>,
+        /// Only those that were last deployed with this revision
+        #[arg(long, value_name = "N")]
+        revision: Option<u32>,
+        #[command(flatten)]
+        places: PlaceFlags,
+    },
+    /// List the outputs of a set's stacks
+    Outputs {
+        name: String,
+        /// For a spreadsheet, in which every cell stays text
+        #[arg(long)]
+        csv: bool,
         #[command(flatten)]
         places: PlaceFlags,
     },
@@ -228,6 +291,37 @@ pub enum OperationCommand {
     Watch(OperationName),
     /// Cancel a queued operation, or have a running one start nothing more
     Stop(OperationName),
+    /// Have a running operation start nothing more for now
+    Pause(OperationName),
+    /// Have a paused operation go on
+    Resume(OperationName),
+    /// Let a wave start
+    Approve {
+        #[command(flatten)]
+        operation: OperationName,
+        /// [default: the one that is waiting]
+        #[arg(long, value_name = "NAME")]
+        wave: Option<String>,
+    },
+    /// Change a running operation's concurrency
+    #[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+    Update {
+        #[command(flatten)]
+        operation: OperationName,
+        /// How many accounts per region to work on at once
+        #[arg(long, group = "change", value_name = "N|N%")]
+        max_concurrent: Option<Amount>,
+        /// Whether the tolerance limits the concurrency
+        #[arg(long, group = "change", ignore_case = true, value_name = "MODE")]
+        concurrency_mode: Option<Mode>,
+    },
+    /// Try again the instances that an operation left failed or cancelled
+    Retry {
+        #[command(flatten)]
+        original: OperationName,
+        #[command(flatten)]
+        operation: OperationFlags,
+    },
 }
 
 #[derive(Args)]

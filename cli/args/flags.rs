@@ -85,7 +85,7 @@ impl TargetFlags {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Operation")]
 pub struct OperationFlags {
     /// Return once the operation is stored, without following it. Needs a running server
@@ -97,18 +97,39 @@ pub struct OperationFlags {
     /// Be refused, and not queued, if another operation is in the way
     #[arg(long)]
     refuse_if_busy: bool,
+    /// Deploy to all targets as one wave, whatever waves the set has
+    #[arg(long)]
+    no_waves: bool,
+    /// Show what would happen, and change nothing
+    #[arg(long, conflicts_with = "detach")]
+    pub dry_run: bool,
+    /// With --dry-run: ask the drivers too, which know what a cloud would replace
+    #[arg(long, requires = "dry_run")]
+    pub deep: bool,
     #[command(flatten)]
     pub preferences: PreferenceFlags,
 }
 
 impl OperationFlags {
+    /// For `plan`.
+    pub fn planning(deep: bool, preferences: PreferenceFlags) -> Self {
+        Self { dry_run: true, deep, preferences, ..Self::default() }
+    }
+
+    /// For a second request on the same set.
+    pub fn unnamed(self) -> Self {
+        Self { operation_id: None, ..self }
+    }
+
     /// Always has an id, so that the call can be repeated if its answer is lost.
     pub fn message(&self) -> v1::OperationOptions {
         v1::OperationOptions {
             operation_id: self.operation_id.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
             preferences: Some(self.preferences.message()),
             refuse_if_busy: self.refuse_if_busy,
-            disable_rollback: None,
+            waves: self.no_waves.then(v1::Waves::default),
+            dry_run: self.dry_run,
+            ..Default::default()
         }
     }
 }
@@ -146,14 +167,13 @@ impl PreferenceFlags {
     }
 
     pub fn message(&self) -> v1::Preferences {
-        let part = |amount: Option<Amount>, is_percentage| {
-            amount.filter(|one| one.is_percentage == is_percentage).map(|one| one.number)
-        };
+        let (failure_tolerance_count, failure_tolerance_percentage) = Amount::split(self.failure_tolerance);
+        let (max_concurrent_count, max_concurrent_percentage) = Amount::split(self.max_concurrent);
         v1::Preferences {
-            failure_tolerance_count: part(self.failure_tolerance, false),
-            failure_tolerance_percentage: part(self.failure_tolerance, true),
-            max_concurrent_count: part(self.max_concurrent, false),
-            max_concurrent_percentage: part(self.max_concurrent, true),
+            failure_tolerance_count,
+            failure_tolerance_percentage,
+            max_concurrent_count,
+            max_concurrent_percentage,
             concurrency_mode: self.concurrency_mode.map_or(0, i32::from),
             region_concurrency: self.region_concurrency.map_or(0, i32::from),
             region_order: self.region_order.clone(),
@@ -167,6 +187,14 @@ pub struct Amount {
     is_percentage: bool,
 }
 
+impl Amount {
+    /// As a count and a percentage.
+    pub fn split(amount: Option<Self>) -> (Option<u32>, Option<u32>) {
+        let part = |is_percentage| amount.filter(|one| one.is_percentage == is_percentage).map(|one| one.number);
+        (part(false), part(true))
+    }
+}
+
 impl FromStr for Amount {
     type Err = String;
 
@@ -176,5 +204,17 @@ impl FromStr for Amount {
         let number = number
             .map_err(|_| format!("{text:?} is neither a count, such as 5, nor a whole percentage, such as 25%"))?;
         Ok(Self { number, is_percentage: digits.is_some() })
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Period(pub prost_types::Duration);
+
+impl FromStr for Period {
+    type Err = String;
+
+    fn from_str(text: &str) -> std::result::Result<Self, String> {
+        let duration = humantime::parse_duration(text).ok().and_then(|duration| duration.try_into().ok());
+        duration.map(Self).ok_or_else(|| format!("{text:?} is not a duration such as 90s, 30m or 12h"))
     }
 }

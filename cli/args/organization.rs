@@ -12,6 +12,9 @@ pub struct OrgArgs {
     /// Do not follow the automatic operations that a change starts. Needs a running server
     #[arg(long, global = true)]
     pub detach: bool,
+    /// Show what auto-deployment would do, and change nothing
+    #[arg(long, global = true)]
+    pub dry_run: bool,
 }
 
 #[derive(Subcommand)]

@@ -6,6 +6,7 @@ use clap::Args;
 use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
 
+use super::Period;
 use super::words::PermissionModel;
 use crate::bundle::Bundle;
 use crate::error::{Error, Result};
@@ -61,6 +62,12 @@ pub struct SpecFlags {
     /// Sets that auto-deployment takes to an account before this one. Empty for none
     #[arg(long, value_delimiter = ',', value_name = "SETS")]
     pub depends_on: Option<Vec<String>>,
+    /// Return to the revision before when a new one exceeds the failure tolerance
+    #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
+    pub rollback_on_failure: Option<bool>,
+    /// Check for drift this often, such as 12h. 0 for never
+    #[arg(long, value_name = "DURATION")]
+    pub drift_interval: Option<Period>,
     /// The role that workers assume first. Empty for the default
     #[arg(long, alias = "administration-role", value_name = "ARN")]
     pub administration_role_arn: Option<String>,
@@ -87,6 +94,9 @@ impl SpecFlags {
         )?;
         let mut spec = v1::StackSetSpec {
             environment: None,
+            waves: None,
+            rollback_on_failure: self.rollback_on_failure,
+            drift_interval: self.drift_interval.map(|period| period.0),
             timeout_minutes: self.timeout_minutes,
             template: body
                 .map(|(body, _)| Template::TemplateBody(body))
@@ -124,6 +134,9 @@ pub struct ParameterFlags {
     /// One value from an environment variable. For secrets
     #[arg(long, value_name = "NAME=VARIABLE")]
     parameter_env: Vec<String>,
+    /// One value from an output of another set's stack in the same account and region
+    #[arg(long, value_name = "NAME=SET.OUTPUT")]
+    parameter_output: Vec<String>,
     /// Several values
     #[arg(long, value_name = "A=1;B=2")]
     parameters: Vec<String>,
@@ -154,6 +167,11 @@ pub fn pair(flag: &str, text: &str) -> Result<(String, String)> {
     Ok((name.trim().to_owned(), value.to_owned()))
 }
 
+pub fn output_reference(text: &str) -> Result<v1::OutputReference> {
+    let (set, output) = text.split_once('.').ok_or_else(|| Error::refused(format!("{text:?} is not SET.OUTPUT")))?;
+    Ok(v1::OutputReference { stack_set: set.to_owned(), output: output.to_owned() })
+}
+
 impl ParameterFlags {
     fn keeps_existing(&self) -> bool {
         self.existing || !self.clear_parameter.is_empty() || !self.clear_parameters.is_empty()
@@ -170,13 +188,17 @@ impl ParameterFlags {
             .chain(self.parameter_env.iter().map(|text| {
                 pair("--parameter-env", text).and_then(|(name, variable)| Ok((name, files::variable(&variable)?)))
             }));
-        let value = |(name, value)| v1::ParameterValue { name, value, use_previous_value: false };
+        let value = |(name, value)| v1::ParameterValue { name, value, ..Default::default() };
         let kept = self
             .use_previous_value
             .iter()
-            .map(|name| Ok(v1::ParameterValue { name: name.clone(), value: String::new(), use_previous_value: true }));
+            .map(|name| Ok(v1::ParameterValue { name: name.clone(), use_previous_value: true, ..Default::default() }));
+        let taken = self.parameter_output.iter().map(|text| {
+            let (name, source) = pair("--parameter-output", text)?;
+            Ok(v1::ParameterValue { name, from_output: Some(output_reference(&source)?), ..Default::default() })
+        });
         let changes = v1::ParameterChanges {
-            values: given.map(|pair| pair.map(value)).chain(kept).collect::<Result<_>>()?,
+            values: given.map(|pair| pair.map(value)).chain(kept).chain(taken).collect::<Result<_>>()?,
             keep_existing: self.keeps_existing() && !replaces,
             clear: split(&self.clear_parameters)
                 .map(|name| name.trim().to_owned())

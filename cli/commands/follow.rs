@@ -20,6 +20,7 @@ const OTHERS_SHOWN: usize = 3;
 pub struct Followed {
     operation: Operation,
     failures: Vec<OperationResult>,
+    causes: Vec<FailureCause>,
     /// The first few, after a check for drift.
     drifted: Vec<StackInstance>,
     /// Where the local driver has put its stacks, if that is known.
@@ -35,11 +36,6 @@ pub fn check_detach(client: &Client, detach: bool) -> Result<()> {
     Ok(())
 }
 
-/// The options for a request that starts operations.
-pub fn options(client: &Client, flags: &OperationFlags) -> Result<OperationOptions> {
-    check_detach(client, flags.detach).map(|()| flags.message())
-}
-
 /// What a command does once the server has accepted its operations.
 pub async fn conclude(
     client: &mut Client,
@@ -50,33 +46,40 @@ pub async fn conclude(
     notices.iter().for_each(output::notice);
     let is_unchanged = operations.is_empty();
     let headline = if is_unchanged { "unchanged: the set and its instances already match the manifest" } else { "" };
-    sum_up(
-        client,
-        flags.detach,
-        operations,
-        (headline.to_owned(), json!({ "unchanged": is_unchanged, "notices": notices })),
-    )
-    .await
+    let fields = json!({ "unchanged": is_unchanged, "notices": notices });
+    Ok(report(all(client, flags.detach, operations).await?, (headline.to_owned(), fields)))
 }
 
-/// The report begins with `headline`, and has the operations added to `fields`.
-pub async fn sum_up(
-    client: &mut Client,
-    detach: bool,
-    operations: Vec<Operation>,
-    (headline, mut fields): (String, Json),
-) -> Result<Report> {
+pub async fn all(client: &mut Client, detach: bool, operations: Vec<Operation>) -> Result<Vec<Followed>> {
+    if detach {
+        return Ok(operations.into_iter().map(|operation| Followed { operation, ..Followed::default() }).collect());
+    }
+    announce_resumed(client, &operations).await?;
     let mut followed = Vec::new();
-    if !detach {
-        announce_resumed(client, &operations).await?;
-    }
     for operation in operations {
-        followed.push(if detach {
-            Followed { operation, ..Followed::default() }
-        } else {
-            watch(client, operation, false).await?
-        });
+        let ended = &followed.push_mut(watch(client, operation, false).await?).operation;
+        if let Some(rollback) = rollback_of(client, ended).await? {
+            followed.push(watch(client, rollback, false).await?);
+        }
     }
+    Ok(followed)
+}
+
+/// The operation that takes a failed one back, if its set has that done.
+async fn rollback_of(client: &mut Client, ended: &Operation) -> Result<Option<Operation>> {
+    if ended.rolled_back_by.is_empty() {
+        return Ok(None);
+    }
+    let request = DescribeOperationRequest {
+        scope: client.scope(),
+        stack_set: ended.stack_set.clone(),
+        operation_id: ended.rolled_back_by.clone(),
+    };
+    Ok(client.call(request, Stub::describe_operation).await?.operation)
+}
+
+/// It begins with `headline`, and has the operations added to `fields`.
+pub fn report(followed: Vec<Followed>, (headline, mut fields): (String, Json)) -> Report {
     let exits = || followed.iter().map(Followed::exit);
     let exit = exits().find(|exit| *exit == Exit::Failed).or_else(|| exits().find(|exit| *exit != Exit::Done));
     let mut report = Report::new(
@@ -88,7 +91,7 @@ pub async fn sum_up(
         },
     );
     report.exit = exit.unwrap_or(Exit::Done);
-    Ok(report)
+    report
 }
 
 /// An operation that was interrupted goes on as soon as there are workers, which must be no surprise.
@@ -159,6 +162,9 @@ pub async fn watch(client: &mut Client, mut operation: Operation, lists_events: 
         }
     }
     drop(progress);
+    if !followed.failures.is_empty() {
+        followed.causes = causes(client, &operation).await?;
+    }
 
     let has_deployed = matches!(operation.action(), Action::Create | Action::Update)
         && operation.counts.is_some_and(|counts| counts.succeeded > 0);
@@ -181,6 +187,13 @@ pub async fn watch(client: &mut Client, mut operation: Operation, lists_events: 
     Ok(Followed { operation, ..followed })
 }
 
+pub async fn causes(client: &mut Client, operation: &Operation) -> Result<Vec<FailureCause>> {
+    let scope = client.scope().map(|scope| Scope { home_region: operation.home_region.clone(), ..scope });
+    let request =
+        ListFailureCausesRequest { scope, stack_set: operation.stack_set.clone(), operation_id: operation.id.clone() };
+    Ok(client.call(request, Stub::list_failure_causes).await?.causes)
+}
+
 impl Followed {
     pub fn exit(&self) -> Exit {
         match self.operation.status() {
@@ -195,11 +208,12 @@ impl Followed {
     pub fn json(&self) -> Json {
         let mut operation = json::message(&self.operation);
         operation["failures"] = json::messages(&self.failures);
+        operation["failure_causes"] = json::messages(&self.causes);
         operation
     }
 
     pub fn text(&self) -> String {
-        let Self { operation, failures, drifted, stacks } = self;
+        let Self { operation, causes, drifted, stacks, .. } = self;
         let Operation { id, stack_set, status_reason, .. } = operation;
         let what = format!("{stack_set}: {} {}", text::action(operation), operation.status().label());
         if operation.end_time.is_none() {
@@ -218,16 +232,24 @@ impl Followed {
         };
         let all_drifted = (drifted.len() == DRIFTED_SHOWN)
             .then(|| format!("stackfleet instances list {stack_set} --drift-status drifted"));
+        let has_changed_stacks = matches!(operation.action(), Action::Create | Action::Update | Action::Delete);
         let pointers = text::facts([
             ("Stacks", stacks.clone()),
             ("All drifted", all_drifted.unwrap_or_default()),
+            (
+                "Retry",
+                text::optional(
+                    (counts.failed + counts.cancelled > 0 && has_changed_stacks && operation.rolled_back_by.is_empty())
+                        .then(|| format!("stackfleet operation retry {stack_set} {id}")),
+                ),
+            ),
             ("Results", format!("stackfleet operation results {stack_set} {id}")),
         ]);
         text::paragraphs([
             format!("{what}{took}: {detail}"),
             text::regions(operation),
             text::differences(drifted),
-            text::failures(failures),
+            text::causes(causes),
             pointers,
         ])
     }

@@ -6,11 +6,11 @@ use stackfleet_proto::v1::{
     OperationOptions, StackInstance, UpdateStackInstancesRequest,
 };
 
-use super::{PAGE_SIZE, follow, pages};
+use super::{PAGE_SIZE, pages, starting};
 use crate::args::{Deployment, InstancesCommand, PlaceFlags};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
-use crate::output::{Report, json, text};
+use crate::output::{Report, json, outputs, text};
 
 /// Each takes a call of its own, and nobody reads more.
 const MOST_SHOWN: usize = 1_000;
@@ -20,52 +20,53 @@ pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Repor
     match command {
         InstancesCommand::Create(deployment) => {
             let (overrides, options) =
-                (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
+                (deployment.parameters.message(deployment.clear_overrides)?, options(&deployment));
             let Deployment { name: stack_set, targets, operation, .. } = deployment;
             let request =
                 CreateStackInstancesRequest { scope, stack_set, targets: targets.message()?, overrides, options };
-            let response = client.call(request, Stub::create_stack_instances).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            starting::run(client, &operation, request).await
         }
         InstancesCommand::Update(deployment) => {
             let (overrides, options) =
-                (deployment.parameters.message(deployment.clear_overrides)?, options(client, &deployment)?);
+                (deployment.parameters.message(deployment.clear_overrides)?, options(&deployment));
             let Deployment { name: stack_set, targets, operation, .. } = deployment;
             let request =
                 UpdateStackInstancesRequest { scope, stack_set, targets: targets.message()?, overrides, options };
-            let response = client.call(request, Stub::update_stack_instances).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            starting::run(client, &operation, request).await
         }
         InstancesCommand::Delete { name: stack_set, targets, retain, operation } => {
-            let options = Some(follow::options(client, &operation)?);
             let request = DeleteStackInstancesRequest {
                 scope,
                 stack_set,
                 targets: targets.message()?,
                 retain_stacks: retain,
-                options,
+                options: None,
             };
-            let response = client.call(request, Stub::delete_stack_instances).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            starting::run(client, &operation, request).await
         }
-        InstancesCommand::List { name, places, drift_status, status, detailed_status, operation_id } => {
+        InstancesCommand::List { name, places, drift_status, status, detailed_status, operation_id, revision } => {
             let request = ListStackInstancesRequest {
                 stack_set: name,
                 status: status.map_or(0, i32::from),
                 detailed_status: detailed_status.map_or(0, i32::from),
                 drift_status: drift_status.map_or(0, i32::from),
+                deployed_revision: revision,
                 last_operation_id: operation_id.unwrap_or_default(),
                 ..Default::default()
             };
             Ok(Report::list(list(client, request, &places).await?, "such instances", text::instances))
         }
+        InstancesCommand::Outputs { name, csv, places } => {
+            let request = ListStackInstancesRequest { stack_set: name, include_outputs: true, ..Default::default() };
+            Ok(outputs::report(list(client, request, &places).await?, csv))
+        }
         InstancesCommand::Show { name, places } => show(client, name, &places).await,
     }
 }
 
-fn options(client: &Client, deployment: &Deployment) -> Result<Option<OperationOptions>> {
+fn options(deployment: &Deployment) -> Option<OperationOptions> {
     let disable_rollback = deployment.disable_rollback.then_some(true);
-    Ok(Some(OperationOptions { disable_rollback, ..follow::options(client, &deployment.operation)? }))
+    Some(OperationOptions { disable_rollback, ..OperationOptions::default() })
 }
 
 async fn list(

@@ -10,13 +10,14 @@ mod operation;
 mod organization;
 mod serve;
 mod set;
+mod starting;
 mod takeover;
 mod template;
 
 use stackfleet_proto::trace;
 use tracing::Instrument;
 
-use crate::args::{Cli, ClientCommand, Command, Global, TemplateCommand};
+use crate::args::{Cli, ClientCommand, Command, Global, OperationFlags, TemplateCommand};
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::output::Report;
@@ -50,8 +51,11 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
     trace::continue_from(&span, &std::env::var("TRACEPARENT").unwrap_or_default());
     let work = async {
         match command {
-            ClientCommand::Apply { manifest, prune, operation } => {
-                apply::run(&mut client, &manifest, prune, operation).await
+            ClientCommand::Apply { manifests, plan, operation } => {
+                apply::apply(&mut client, &manifests, operation, plan.as_deref()).await
+            }
+            ClientCommand::Plan { manifests, deep, save, preferences } => {
+                apply::plan(&mut client, &manifests, OperationFlags::planning(deep, preferences), save.as_deref()).await
             }
             ClientCommand::Workers => fleet::workers(&mut client).await,
             ClientCommand::Events { name, follow, resume_token } => {

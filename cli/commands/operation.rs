@@ -1,20 +1,33 @@
 //! `operation …`.
 
-use stackfleet_proto::v1::{
-    DescribeOperationRequest, ListOperationResultsRequest, ListOperationsRequest, Operation, StopOperationRequest,
-};
+use stackfleet_proto::v1::*;
 
 use super::follow::{self, Followed};
-use super::{PAGE_SIZE, pages};
-use crate::args::{OperationCommand, OperationName};
+use super::{PAGE_SIZE, pages, starting};
+use crate::args::{OperationCommand, OperationName, PreferenceFlags};
 use crate::client::{Client, Stub};
 use crate::error::Result;
-use crate::output::{Report, json, text};
+use crate::output::{self, Report, json, text};
+
+/// Names the operation by its id, so that a repeated call cannot reach one that came later.
+macro_rules! steer {
+($client:ident, $name:ident, $request:ident { $($field:ident)? }, $method:ident) => {{
+let operation_id = describe($client, &$name).await?.id;
+let request = $request { scope: $client.scope(), stack_set: $name.name, operation_id, $($field)? };
+$client.call(request, Stub::$method).await?
+}};
+}
 
 pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Report> {
     let scope = client.scope();
     match command {
-        OperationCommand::Show(name) => Ok(Report::new(describe(client, &name).await?, text::operation, json::message)),
+        OperationCommand::Show(name) => {
+            let operation = describe(client, &name).await?;
+            let causes = follow::causes(client, &Operation { stack_set: name.name, ..operation.clone() }).await?;
+            let mut fields = json::message(&operation);
+            fields["failure_causes"] = json::messages(&causes);
+            Ok(Report::of(text::paragraphs([text::operation(&operation), text::causes(&causes)]), fields))
+        }
         OperationCommand::List { name, limit } => {
             let operations = pages(limit.unwrap_or(usize::MAX), async |page_token| {
                 let request = ListOperationsRequest {
@@ -56,10 +69,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             Ok(report)
         }
         OperationCommand::Stop(name) => {
-            // By its id, so that a repeated call cannot stop an operation that came later.
-            let request =
-                StopOperationRequest { scope, operation_id: describe(client, &name).await?.id, stack_set: name.name };
-            let operation = client.call(request, Stub::stop_operation).await?.operation.unwrap_or_default();
+            let operation = steer!(client, name, StopOperationRequest {}, stop_operation).operation.unwrap_or_default();
             follow::point_out_others(
                 client,
                 &operation.stack_set,
@@ -67,9 +77,39 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
                 "on this set goes on",
             )
             .await?;
-            Ok(Report::new(operation, text::operation, json::message))
+            Ok(steered(Some(operation)))
+        }
+        OperationCommand::Pause(name) => {
+            Ok(steered(steer!(client, name, PauseOperationRequest {}, pause_operation).operation))
+        }
+        OperationCommand::Resume(name) => {
+            Ok(steered(steer!(client, name, ResumeOperationRequest {}, resume_operation).operation))
+        }
+        OperationCommand::Approve { operation: name, wave } => {
+            // By its name, so that a repeated call cannot approve the next one.
+            let found = describe(client, &name).await?;
+            let waiting =
+                found.waves.iter().find(|wave| wave.awaits_approval).filter(|_| found.waiting_for() == Wait::Approval);
+            let wave = wave.or(waiting.map(|wave| wave.name.clone())).unwrap_or_default();
+            Ok(steered(steer!(client, name, ApproveOperationRequest { wave }, approve_operation).operation))
+        }
+        OperationCommand::Update { operation: name, max_concurrent, concurrency_mode } => {
+            let preferences =
+                Some(PreferenceFlags { max_concurrent, concurrency_mode, ..Default::default() }.message());
+            let response = steer!(client, name, UpdateOperationRequest { preferences }, update_operation);
+            response.notices.iter().for_each(output::notice);
+            Ok(steered(response.operation))
+        }
+        OperationCommand::Retry { original: OperationName { name, id }, operation } => {
+            let request =
+                RetryOperationRequest { scope, stack_set: name, operation_id: id.unwrap_or_default(), options: None };
+            starting::run(client, &operation, request).await
         }
     }
+}
+
+fn steered(operation: Option<Operation>) -> Report {
+    Report::new(operation.unwrap_or_default(), text::operation, json::message)
 }
 
 async fn describe(client: &mut Client, OperationName { name, id }: &OperationName) -> Result<Operation> {

@@ -14,33 +14,36 @@ use crate::{aws, organization_file};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
-pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> Result<Report> {
+pub async fn run(client: &mut Client, OrgArgs { command, detach, dry_run }: OrgArgs) -> Result<Report> {
     follow::check_detach(client, detach)?;
     let scope = client.scope();
     let update = match command {
         OrgCommand::Show => return show(client).await,
         OrgCommand::Import { file, yes } => {
-            import(client, organization_file::read(&file)?, yes).await.map_err(|error| error.in_file(&file))?
+            import(client, organization_file::read(&file)?, yes, dry_run).await.map_err(|error| error.in_file(&file))?
         }
         OrgCommand::Sync { every, yes } => {
             let aws = aws_sdk_organizations::Client::new(&aws::config(None).await);
-            if let Some(interval) = every {
+            if let Some(interval) = every.filter(|_| !dry_run) {
                 return keep_in_sync(client, &aws, interval).await;
             }
-            import(client, aws::organizations::read(&aws).await?, yes).await?
+            import(client, aws::organizations::read(&aws).await?, yes, dry_run).await?
         }
         OrgCommand::Add { account, parent, name, tags } => {
             let tags = tags.iter().map(|tag| pair("--tag", tag)).collect::<Result<_>>()?;
             let account = Account { id: account, name: name.unwrap_or_default(), parent, tags, ..Default::default() };
-            client.call(AddAccountRequest { scope, account: Some(account) }, OrgStub::add_account).await?.update
+            client
+                .call(AddAccountRequest { scope, account: Some(account), dry_run }, OrgStub::add_account)
+                .await?
+                .update
         }
         OrgCommand::Move { account, parent } => {
-            client.call(MoveAccountRequest { scope, account, parent }, OrgStub::move_account).await?.update
+            client.call(MoveAccountRequest { scope, account, parent, dry_run }, OrgStub::move_account).await?.update
         }
-        OrgCommand::Suspend { account } => set_status(client, account, AccountStatus::Suspended).await?,
-        OrgCommand::Activate { account } => set_status(client, account, AccountStatus::Active).await?,
+        OrgCommand::Suspend { account } => set_status(client, account, AccountStatus::Suspended, dry_run).await?,
+        OrgCommand::Activate { account } => set_status(client, account, AccountStatus::Active, dry_run).await?,
         OrgCommand::Remove { account } => {
-            client.call(RemoveAccountRequest { scope, account }, OrgStub::remove_account).await?.update
+            client.call(RemoveAccountRequest { scope, account, dry_run }, OrgStub::remove_account).await?.update
         }
         OrgCommand::Access { trusted, register, deregister } => {
             let request = UpdateAccessRequest {
@@ -48,19 +51,23 @@ pub async fn run(client: &mut Client, OrgArgs { command, detach }: OrgArgs) -> R
                 trusted_access: trusted,
                 register_delegated_administrators: register,
                 deregister_delegated_administrators: deregister,
+                dry_run,
             };
             client.call(request, OrgStub::update_access).await?;
+            if dry_run {
+                return Ok(Report::of("Access could be changed so.".to_owned(), json!({ "dry_run": true })));
+            }
             return Ok(Report::new(describe(client).await?, tree::access, as_json));
         }
     };
-    conclude(client, detach, update).await
+    conclude(client, (detach, dry_run), update).await
 }
 
 /// It never waits for the operations that it starts, and outlasts every failure.
 async fn keep_in_sync(client: &mut Client, aws: &aws_sdk_organizations::Client, interval: Duration) -> Result<Report> {
     client.want_workers()?;
     loop {
-        match async { import(client, aws::organizations::read(aws).await?, false).await }.await {
+        match async { import(client, aws::organizations::read(aws).await?, false, false).await }.await {
             Ok(update) => output::note(headline(&update.unwrap_or_default())),
             Err(error) => output::warn(format!("the organization is left as it was: {error}")),
         }
@@ -72,8 +79,10 @@ async fn import(
     client: &mut Client,
     organization: Organization,
     confirmed: bool,
+    dry_run: bool,
 ) -> Result<Option<OrganizationUpdate>> {
-    let request = ImportOrganizationRequest { scope: client.scope(), organization: Some(organization), confirmed };
+    let request =
+        ImportOrganizationRequest { scope: client.scope(), organization: Some(organization), confirmed, dry_run };
     client.call(request, OrgStub::import_organization).await.map(|response| response.update).map_err(|mut error| {
         if error.detail.as_ref().is_some_and(|detail| detail.reason() == ErrorReason::ConfirmationNeeded) {
             error.message.push_str(". To go ahead, add --yes");
@@ -82,8 +91,13 @@ async fn import(
     })
 }
 
-async fn set_status(client: &mut Client, account: String, status: AccountStatus) -> Result<Option<OrganizationUpdate>> {
-    let request = SetAccountStatusRequest { scope: client.scope(), account, status: status.into() };
+async fn set_status(
+    client: &mut Client,
+    account: String,
+    status: AccountStatus,
+    dry_run: bool,
+) -> Result<Option<OrganizationUpdate>> {
+    let request = SetAccountStatusRequest { scope: client.scope(), account, status: status.into(), dry_run };
     Ok(client.call(request, OrgStub::set_account_status).await?.update)
 }
 
@@ -105,13 +119,22 @@ fn headline(update: &OrganizationUpdate) -> String {
     )
 }
 
-async fn conclude(client: &mut Client, detach: bool, update: Option<OrganizationUpdate>) -> Result<Report> {
+async fn conclude(
+    client: &mut Client,
+    (detach, dry_run): (bool, bool),
+    update: Option<OrganizationUpdate>,
+) -> Result<Report> {
     let update = update.unwrap_or_default();
-    let summary = (
+    let (headline, mut fields) = (
         headline(&update),
         json!({ "joined": update.joined, "moved": update.moved, "left": update.left, "edited": update.edited }),
     );
-    follow::sum_up(client, detach, update.operations, summary).await
+    if dry_run {
+        fields["plans"] = json::messages(&update.plans);
+        let plans = update.plans.iter().map(output::plan::plan);
+        return Ok(Report::of(text::paragraphs([format!("Dry run. {headline}")].into_iter().chain(plans)), fields));
+    }
+    Ok(follow::report(follow::all(client, detach, update.operations).await?, (headline, fields)))
 }
 
 pub async fn describe(client: &mut Client) -> Result<Organization> {

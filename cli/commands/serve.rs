@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use crate::args::{DevArgs, Global, KeyCommand, ServerArgs, ServingFlags, WorkerArgs};
 
 use crate::error::{Error, Result};
+use crate::files;
 use crate::fleet::{DataDir, Fleet, Tenure};
 use crate::output::{self, Report};
 use crate::signals::Signals;
@@ -43,6 +44,17 @@ pub async fn dev(global: &Global, args: DevArgs) -> Result<Report> {
     let mut fleet = Fleet::start(&data_dir, data_dir.claim()?.ok_or_else(taken)?, config, Tenure::UntilStopped).await?;
     fleet.staff(args.workers)?;
     announce(global, "http", fleet.address, fleet.http_address)?;
+    if let Some(address) = fleet.http_address {
+        let token = fleet.access_key.as_ref().map(|_| files::read_value(&data_dir.admin_token_file())).transpose()?;
+        let (id, secret) = fleet.access_key.clone().unwrap_or_else(|| ("any".to_owned(), "any".to_owned()));
+        output::note(format!(
+            "Console: http://{address}/{}",
+            output::text::optional(token.map(|token| format!("#token={token}")))
+        ));
+        output::note(format!(
+            "For the AWS CLI, boto3 and Terraform:\n  export AWS_ENDPOINT_URL=http://{address} AWS_REGION=us-east-1 AWS_DEFAULT_REGION=us-east-1\n  export AWS_ACCESS_KEY_ID={id} AWS_SECRET_ACCESS_KEY={secret}"
+        ));
+    }
     output::note(format!(
         "Commands whose data folder is {} use this fleet. Press Ctrl-C to stop it.",
         data_dir.path().display()

@@ -4,22 +4,23 @@ use serde_json::json;
 use stackfleet_domain::{Refusal, parse_stack_list};
 use stackfleet_proto::v1::*;
 
-use super::{PAGE_SIZE, follow, pages};
+use super::{PAGE_SIZE, follow, pages, starting};
 use crate::args::{OperationFlags, SetCommand};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
 use crate::files;
-use crate::output::{self, Report, json, text};
+use crate::output::{self, Report, json, plan, text};
 
 pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
     let scope = client.scope();
     match command {
-        SetCommand::Create { name, from_stack, spec, request_token, preferences } => {
+        SetCommand::Create { name, from_stack, spec, request_token, dry_run, preferences } => {
             let request = CreateStackSetRequest {
                 scope,
                 name,
                 spec: Some(StackSetSpec { default_preferences: Some(preferences.message()), ..spec.message()? }),
                 driver: spec.driver.unwrap_or_default(),
+                dry_run,
                 stack_id: from_stack.unwrap_or_default(),
                 request_token: request_token.unwrap_or_else(|| uuid::Uuid::new_v4().to_string()),
             };
@@ -29,6 +30,12 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             }
             response.notices.iter().for_each(output::notice);
             let set = response.stack_set.unwrap_or_default();
+            if dry_run {
+                return Ok(Report::of(
+                    format!("Would create the stack set {}, with no instances.", set.name),
+                    json::message(&set),
+                ));
+            }
             let whom = if set.permission_model() == PermissionModel::ServiceManaged { "--ous" } else { "--accounts" };
             let next = format!("stackfleet instances create {} {whom} IDS --regions NAMES", set.name);
             let text =
@@ -42,16 +49,13 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
                 spec: Some(spec.message()?),
                 driver: spec.driver.unwrap_or_default(),
                 targets: targets.message()?,
-                options: Some(follow::options(client, &operation)?),
+                options: None,
             };
-            let response = client.call(request, Stub::update_stack_set).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            starting::run(client, &operation, request).await
         }
         SetCommand::Drift { name, operation } => {
-            let request =
-                DetectDriftRequest { scope, stack_set: name, options: Some(follow::options(client, &operation)?) };
-            let response = client.call(request, Stub::detect_drift).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            let request = DetectDriftRequest { scope, stack_set: name, options: None };
+            starting::run(client, &operation, request).await
         }
         SetCommand::Import { name, mut stack_ids, stack_ids_file, stack_ids_url, ous, operation, takeover } => {
             let name = name.or(takeover.from_aws.clone()).unwrap_or_default();
@@ -61,17 +65,16 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             stack_ids.extend(
                 stack_ids_file.map(|path| files::read_list(&path, parse_stack_list)).transpose()?.into_iter().flatten(),
             );
-            let options = Some(follow::options(client, &operation)?);
+
             let request = ImportStacksRequest {
                 scope,
                 stack_set: name,
                 stack_ids,
                 stack_ids_url: stack_ids_url.unwrap_or_default(),
                 ous,
-                options,
+                options: None,
             };
-            let response = client.call(request, Stub::import_stacks).await?;
-            follow::conclude(client, &operation, Vec::from_iter(response.operation), response.notices).await
+            starting::run(client, &operation, request).await
         }
         SetCommand::Show { name } => {
             let response =
@@ -90,16 +93,41 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             });
             Ok(Report::list(sets.await?, "stack sets", text::sets))
         }
-        SetCommand::Delete { name } => {
+        SetCommand::Revisions { name } => {
+            let revisions = pages(usize::MAX, async |page_token| {
+                let request = ListRevisionsRequest {
+                    scope: scope.clone(),
+                    stack_set: name.clone(),
+                    page_size: PAGE_SIZE,
+                    page_token,
+                };
+                client.call(request, Stub::list_revisions).await.map(|page| (page.revisions, page.next_page_token))
+            });
+            Ok(Report::list(revisions.await?, "revisions", plan::revisions))
+        }
+        SetCommand::Diff { name, from, to } => {
+            let request = CompareRevisionsRequest { scope, stack_set: name, from_revision: from, to_revision: to };
+            Ok(Report::new(client.call(request, Stub::compare_revisions).await?, plan::comparison, json::message))
+        }
+        SetCommand::Rollback { name, revision, operation } => {
+            starting::run(
+                client,
+                &operation,
+                RollBackStackSetRequest { scope, stack_set: name, revision, options: None },
+            )
+            .await
+        }
+        SetCommand::Delete { name, dry_run } => {
             if !client
-                .call(DeleteStackSetRequest { scope, stack_set: name.clone() }, Stub::delete_stack_set)
+                .call(DeleteStackSetRequest { scope, stack_set: name.clone(), dry_run }, Stub::delete_stack_set)
                 .await?
                 .existed
             {
                 let detail = ErrorDetail { reason: ErrorReason::StackSetNotFound.into(), ..Default::default() };
                 return Err(Error { detail: Some(detail.into()), ..Error::refused(Refusal::SetNotFound(name)) });
             }
-            Ok(Report::of(format!("Deleted the stack set {name}."), json!({ "deleted": name })))
+            let verb = if dry_run { "Would delete" } else { "Deleted" };
+            Ok(Report::of(format!("{verb} the stack set {name}."), json!({ "deleted": name, "dry_run": dry_run })))
         }
     }
 }

@@ -149,7 +149,7 @@ fn spec(aws: &AwsSet, flags: &TakeoverFlags) -> Result<(StackSetSpec, Vec<String
         parameters: Some(ParameterChanges {
             values: stored
                 .into_iter()
-                .map(|(name, value)| ParameterValue { name, value, use_previous_value: false })
+                .map(|(name, value)| ParameterValue { name, value, ..Default::default() })
                 .collect(),
             ..Default::default()
         }),

@@ -1,6 +1,8 @@
 //! What a command prints. Results go to standard output; progress, notices and errors to standard error.
 
 pub mod json;
+pub mod outputs;
+pub mod plan;
 pub mod progress;
 pub mod text;
 pub mod tree;

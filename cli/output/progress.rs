@@ -60,6 +60,9 @@ impl Progress {
         if !reason.is_empty() && operation.waiting_for() != Wait::Window && since.elapsed() >= SHORT_WAIT {
             state = format!("waiting: {reason}");
         }
+        if operation.waiting_for() == Wait::Approval {
+            state = format!("waiting: {reason}; give it with `stackfleet operation approve {}`", operation.stack_set);
+        }
         let headline = format!("{}: {} {state}", operation.stack_set, action(operation));
         match &mut self.surface {
             Surface::Live(bars) => bars.show(&headline, operation, failures),
@@ -87,6 +90,10 @@ fn finished(counts: Counts) -> u32 {
     counts.succeeded + counts.failed + counts.skipped
 }
 
+fn lane(region: &RegionProgress) -> String {
+    format!("{} {}", region.wave, region.region).trim_start().to_owned()
+}
+
 fn is_under_way(region: &RegionProgress) -> bool {
     region.counts.is_some_and(|counts| counts.running + counts.pending > 0)
 }
@@ -110,13 +117,13 @@ impl Lines {
         self.failures += failures.len();
         for region in &operation.regions {
             let counts = region.counts.unwrap_or_default();
-            let is_due = match self.regions.get(&region.region) {
+            let is_due = match self.regions.get(&lane(region)) {
                 Some((shown, at)) => *shown != counts && (!is_under_way(region) || at.elapsed() >= LINE_INTERVAL),
                 None => counts.pending < counts.total,
             };
             if is_due {
-                note(format!("  {}: {}", region.region, tally(counts)));
-                self.regions.insert(region.region.clone(), (counts, Instant::now()));
+                note(format!("  {}: {}", lane(region), tally(counts)));
+                self.regions.insert(lane(region), (counts, Instant::now()));
             }
         }
     }
@@ -163,12 +170,12 @@ impl Bars {
             self.all.insert_before(&self.last_failure, bar("  {prefix} {bar:24.green/dim} {wide_msg}"))
         });
 
-        let width = shown.iter().map(|region| region.region.len()).max().unwrap_or(0);
+        let width = shown.iter().map(|region| lane(region).len()).max().unwrap_or(0);
         for (bar, region) in self.regions.iter().zip(shown) {
             let counts = region.counts.unwrap_or_default();
             bar.set_length(counts.total.into());
             bar.set_position(finished(counts).into());
-            bar.set_prefix(one_line(&format!("{:width$}", region.region)));
+            bar.set_prefix(one_line(&format!("{:width$}", lane(region))));
             bar.set_message(tally(Counts { pending: 0, ..counts }));
         }
     }

@@ -24,6 +24,8 @@ macro_rules! labels {
 }
 labels!(
     Action,
+    Effect,
+    ResourceEffect,
     EventKind,
     Role,
     WorkerStatus,
@@ -40,17 +42,22 @@ labels!(
 
 /// Columns that are empty in every row are left out. With no rows, so is the heading.
 pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut rows: Vec<_> = rows.into_iter().map(|row| row.map(|cell| one_line(&cell))).collect();
-    let used: Vec<_> = (0..N).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
+    wide_table(&heading, rows.into_iter().map(Vec::from))
+}
+
+/// Each row is as long as the heading.
+pub fn wide_table(heading: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let mut rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.iter().map(|cell| one_line(cell)).collect()).collect();
+    let used: Vec<_> = (0..heading.len()).filter(|&column| rows.iter().any(|row| !row[column].is_empty())).collect();
     if !used.is_empty() && heading.iter().any(|title| !title.is_empty()) {
-        rows.insert(0, heading.map(str::to_owned));
+        rows.insert(0, heading.iter().map(|title| one_line(title)).collect());
     }
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0));
+    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
+    let columns: Vec<_> = used.into_iter().map(|column| (column, width(column))).collect();
     let mut text = String::new();
     for row in &rows {
         let cells: Vec<_> =
-            used.iter().map(|&column| pad_str(&row[column], widths[column], Alignment::Left, None)).collect();
+            columns.iter().map(|&(column, width)| pad_str(&row[column], width, Alignment::Left, None)).collect();
         let _ = writeln!(text, "{}", cells.join("  ").trim_end());
     }
     text
@@ -183,7 +190,10 @@ fn parameters(parameters: &[Parameter]) -> String {
     let row = |parameter: &Parameter| {
         [
             parameter.name.clone(),
-            parameter.value.clone(),
+            parameter.from_output.as_ref().map_or_else(
+                || parameter.value.clone(),
+                |source| format!("output {} of {}", source.output, source.stack_set),
+            ),
             parameter.source().label().to_lowercase(),
             parameter.resolved_value.clone(),
         ]
@@ -249,6 +259,16 @@ pub fn set(set: &StackSet) -> String {
                 .filter_map(|arn| arn.rsplit('/').next()?.split(':').next())
                 .collect::<Vec<_>>()
                 .join(", "),
+        ),
+        ("Waves", set.waves.iter().map(|wave| wave.name.as_str()).collect::<Vec<_>>().join(", ")),
+        ("On failure", optional(set.rollback_on_failure.then_some("return to the revision before"))),
+        (
+            "Drift checks",
+            optional(
+                set.drift_interval
+                    .and_then(|every| every.try_into().ok())
+                    .map(|every| format!("every {}", humantime::format_duration(every))),
+            ),
         ),
         ("Instances", instance_count(set)),
         ("Drift", optional(set.drift.map(drift))),
@@ -336,12 +356,33 @@ pub fn regions(operation: &Operation) -> String {
             region.counts.unwrap_or_default();
         let [failed, skipped, cancelled, running, pending] =
             [failed, skipped, cancelled, running, pending].map(unless_zero);
-        [region.region.clone(), total.to_string(), succeeded.to_string(), failed, skipped, cancelled, running, pending]
+        [
+            region.wave.clone(),
+            region.region.clone(),
+            total.to_string(),
+            succeeded.to_string(),
+            failed,
+            skipped,
+            cancelled,
+            running,
+            pending,
+        ]
     };
     table(
-        ["REGION", "TARGETS", "SUCCEEDED", "FAILED", "SKIPPED", "CANCELLED", "RUNNING", "PENDING"],
+        ["WAVE", "REGION", "TARGETS", "SUCCEEDED", "FAILED", "SKIPPED", "CANCELLED", "RUNNING", "PENDING"],
         operation.regions.iter().map(row),
     )
+}
+
+fn waves(operation: &Operation) -> String {
+    let row = |wave: &v1::WaveProgress| {
+        let approval = match wave.approved_by.as_str() {
+            "" => optional(wave.awaits_approval.then_some("needed")),
+            name => format!("{name} at {}", time(wave.approve_time)),
+        };
+        [wave.name.clone(), optional(wave.counts.map(tally)), approval, time(wave.bake_end_time)]
+    };
+    table(["WAVE", "INSTANCES", "APPROVAL", "BAKES UNTIL"], operation.waves.iter().map(row))
 }
 
 pub fn operation(operation: &Operation) -> String {
@@ -355,10 +396,13 @@ pub fn operation(operation: &Operation) -> String {
         ("Waiting", operation.waiting_reason.clone()),
         ("Revision", optional(operation.revision)),
         ("Preferences", preferences(operation.preferences.as_ref())),
+        ("Requested by", operation.requested_by.clone()),
+        ("Rolled back by", operation.rolled_back_by.clone()),
+        ("Trace", operation.trace_id.clone()),
         ("Created", time(operation.create_time)),
         ("Took", optional(duration(operation))),
     ]);
-    paragraphs([head, regions(operation)])
+    paragraphs([head, waves(operation), regions(operation)])
 }
 
 pub fn operations(operations: &[Operation]) -> String {
@@ -373,11 +417,16 @@ pub fn operations(operations: &[Operation]) -> String {
             action,
             status,
             time(one.create_time),
+            one.requested_by.clone(),
+            optional(one.revision),
             instances,
             format!("{}{}", one.status_reason, one.waiting_reason),
         ]
     };
-    table(["OPERATION", "ACTION", "STATUS", "CREATED", "INSTANCES", "REASON"], operations.iter().map(row))
+    table(
+        ["OPERATION", "ACTION", "STATUS", "CREATED", "BY", "REVISION", "INSTANCES", "REASON"],
+        operations.iter().map(row),
+    )
 }
 
 pub fn results(results: &[OperationResult]) -> String {
@@ -395,25 +444,20 @@ pub fn results(results: &[OperationResult]) -> String {
     table(["ACCOUNT", "REGION", "STATUS", "WORKER", "ATTEMPTS", "REASON"], results.iter().map(row))
 }
 
-/// One entry for each cause, the commonest first.
-pub fn failures(failures: &[OperationResult]) -> String {
+/// A few of `count` instances.
+pub fn places(named: &[v1::InstanceName], count: u32) -> String {
+    const PLACES: u32 = 3;
+    let places: Vec<_> =
+        named.iter().take(PLACES as usize).map(|one| format!("{}/{}", one.account, one.region)).collect();
+    let more = count.checked_sub(PLACES).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    format!("{}{}", places.join(", "), optional(more))
+}
+
+pub fn causes(causes: &[v1::FailureCause]) -> String {
     const CAUSES: usize = 10;
-    const PLACES: usize = 4;
-    let mut causes = indexmap::IndexMap::<_, Vec<_>>::new();
-    for failure in failures {
-        // Clouds often name the account and region in a message that is otherwise the same.
-        let cause = failure.status_reason.replace(&failure.account, "\0").replace(&failure.region, "\0");
-        causes.entry(cause).or_default().push(failure);
-    }
-    causes.sort_by_cached_key(|_, failures| std::cmp::Reverse(failures.len()));
     let mut text = String::new();
-    for failures in causes.values().take(CAUSES) {
-        let places: Vec<_> =
-            failures.iter().take(PLACES).map(|one| format!("{}/{}", one.account, one.region)).collect();
-        let more = optional(
-            failures.len().checked_sub(PLACES).filter(|more| *more > 0).map(|more| format!(" and {more} more")),
-        );
-        let _ = writeln!(text, "Failed in {}{more}:\n  {}", places.join(", "), one_line(&failures[0].status_reason));
+    for cause in causes.iter().take(CAUSES) {
+        let _ = writeln!(text, "Failed in {}:\n  {}", places(&cause.instances, cause.count), one_line(&cause.reason));
     }
     if causes.len() > CAUSES {
         let _ = writeln!(text, "And {}.", count(causes.len() - CAUSES, "other cause"));

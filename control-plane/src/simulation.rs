@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stackfleet_domain::{Digest, Principal, Role, Time};
+use stackfleet_domain::{Principal, Role, Time};
 use stackfleet_proto::v1::{WorkRequest, WorkResponse, work_request};
 use tonic::service::Routes;
 
@@ -11,8 +11,8 @@ use crate::catalog::Catalog;
 use crate::scheduler::engine::Engine;
 use crate::scheduler::{FromWorker, Input};
 use crate::service::Service;
+use crate::store::Store;
 use crate::store::sessions::SessionId;
-use crate::store::{Store, templates};
 
 /// A stream's number, and a message on it or else its end.
 pub type Traffic<Message> = Vec<(i64, Option<Message>)>;
@@ -30,10 +30,6 @@ pub struct Replica {
 impl Database {
     pub async fn open(url: &str) -> Self {
         Self(Store::open(url, None).await.expect("the simulation's database opens"))
-    }
-
-    pub async fn template(&self, digest: &Digest) -> Option<String> {
-        templates::body(&mut self.0.read().await.ok()?, digest).await.ok()?
     }
 
     pub async fn close(self) {

@@ -40,8 +40,11 @@ Resources:
                 Effect: Allow
                 Action:
                   - cloudformation:ContinueUpdateRollback
+                  - cloudformation:CreateChangeSet
                   - cloudformation:CreateStack
+                  - cloudformation:DeleteChangeSet
                   - cloudformation:DeleteStack
+                  - cloudformation:DescribeChangeSet
                   - cloudformation:DescribeStackEvents
                   - cloudformation:DescribeStackResourceDrifts
                   - cloudformation:DescribeStacks

@@ -25,7 +25,9 @@ pub(crate) const PSEUDO_PARAMETERS: [&str; 8] = [
 
 /// Nested `Fn::Sub` and `Fn::Join` can multiply a value's size at each level.
 const MAX_PRODUCED_BYTES: usize = 16 << 20;
-const PLACEHOLDER_MARK: &str = "<placeholder:";
+pub(crate) const PLACEHOLDER_MARK: &str = "<placeholder:";
+/// In the placeholder for a choice that could go either way.
+pub(crate) const EITHER: &str = "either:";
 
 /// Stands for a value that only a cloud knows. Functions that would look inside it give another.
 pub fn placeholder(what: &str) -> String {
@@ -71,6 +73,9 @@ pub(crate) struct Evaluator<'a> {
     pub values: &'a Values<'a>,
     pub mappings: &'a IndexMap<String, Json>,
     pub conditions: Option<&'a HashMap<String, bool>>,
+    /// In place of `conditions`, for comparing. A choice that cannot be made then gives a placeholder
+    /// that holds all that it hangs on, so that equal values are sure to come out equal.
+    pub open_conditions: Option<&'a HashMap<String, Json>>,
     /// Absent while values are checked for no stack in particular.
     pub identity: Option<StackIdentity<'a>>,
     pub cloud: Option<&'a dyn Cloud>,
@@ -91,6 +96,7 @@ impl<'a> Evaluator<'a> {
             values,
             mappings,
             conditions: None,
+            open_conditions: None,
             identity,
             cloud: None,
             produced: Cell::new(0),
@@ -110,6 +116,9 @@ impl<'a> Evaluator<'a> {
             Form::Map(entries) => {
                 let entries = entries.iter().map(|(key, value)| Ok((key.clone(), self.value(value)?)));
                 entries.collect::<Result<Vec<_>>>()?.into_iter().filter(|(_, value)| !value.is_null()).collect()
+            }
+            Form::Condition(name) if let Some(known) = self.open_conditions.and_then(|all| all.get(name)) => {
+                known.clone()
             }
             Form::Condition(name) => {
                 let truth = self.conditions.and_then(|conditions| conditions.get(name));
@@ -191,9 +200,16 @@ impl<'a> Evaluator<'a> {
                 let (name, attribute) = (self.text(name)?, self.text(attribute)?);
                 self.deployed(&name, at, |cloud| cloud.attribute(&name, &attribute))?
             }
+            (If, [condition, ..]) if self.open_conditions.is_some() && self.truth(condition)?.is_none() => {
+                self.either(function, arguments)?
+            }
             (If, [condition, yes, no]) => self.value(if self.truth(condition)? == Some(true) { yes } else { no })?,
             (And | Or | Not | Equals | Contains | EachMemberEquals | EachMemberIn, _) => {
-                self.test(function, arguments)?.map_or_else(|| placeholder("condition").into(), Json::from)
+                match self.test(function, arguments)? {
+                    Some(truth) => truth.into(),
+                    None if self.open_conditions.is_some() => self.either(function, arguments)?,
+                    None => placeholder("condition").into(),
+                }
             }
             (Join, [delimiter, items]) => {
                 let (delimiter, items) = (self.text(delimiter)?, self.texts(items)?);
@@ -229,6 +245,11 @@ impl<'a> Evaluator<'a> {
             (GetStackOutput | RefAll | ValueOf | ValueOfAll, _) => placeholder(&format!("Fn::{function}")).into(),
             _ => return Err(at.error(format!("only CloudFormation can evaluate this Fn::{function}"))),
         })
+    }
+
+    fn either(&self, function: Function, arguments: &[Expression]) -> Result<Json> {
+        let values: Json = arguments.iter().map(|argument| self.value(argument)).collect::<Result<_>>()?;
+        Ok(placeholder(&format!("{EITHER}{function}{values}")).into())
     }
 
     fn reference(&self, name: &str, at: Position) -> Result<Json> {
@@ -316,7 +337,15 @@ impl<'a> Evaluator<'a> {
         let [name, outer, inner] = &path;
         match (self.mappings.get(name).and_then(|mapping| mapping.get(outer)?.get(inner)), default) {
             (Some(value), _) => Ok(value.clone()),
-            _ if path.iter().any(|key| key.contains(PLACEHOLDER_MARK)) => Ok(placeholder(&path.join(".")).into()),
+            _ if path.iter().any(|key| key.contains(PLACEHOLDER_MARK)) => {
+                let mut what = path.join(".");
+                if self.open_conditions.is_some() {
+                    let (mapping, default) =
+                        (self.mappings.get(name), default.map(|default| self.value(default)).transpose()?);
+                    what = format!("{EITHER}{what}{}", serde_json::json!([mapping, default]));
+                }
+                Ok(placeholder(&what).into())
+            }
             (None, Some(default)) => self.value(default),
             (None, None) => Err(at.error(format!("mapping `{name}` has no value for `{outer}`, `{inner}`"))),
         }

@@ -6,6 +6,7 @@
 
 mod body;
 mod capability;
+mod compare;
 mod diagnostic;
 mod document;
 mod evaluate;
@@ -23,6 +24,7 @@ mod template;
 mod text;
 
 pub use capability::Capability;
+pub use compare::{ResourceChange, ResourceEffect, Side, compare};
 pub use diagnostic::{Diagnostic, did_you_mean};
 pub use evaluate::{Cloud, StackIdentity, placeholder, url_suffix};
 pub use hot::{FileReference, HotEnvironment};

@@ -7,6 +7,7 @@ use serde_json::Value as Json;
 use crate::body::check_logical_id;
 use crate::diagnostic::{Diagnostic, Position, Result, did_you_mean};
 use crate::document::Node;
+use crate::evaluate::PLACEHOLDER_MARK;
 use crate::evaluate::placeholder;
 use crate::hot;
 use crate::pattern::Pattern;
@@ -51,6 +52,9 @@ pub struct Parameter {
     pub type_name: String,
     pub default: Option<String>,
     pub no_echo: bool,
+    pub description: String,
+    /// Empty if any will do.
+    pub allowed_values: Vec<String>,
     /// Whether its value may never change once a stack has it.
     pub is_immutable: bool,
     pub(crate) checks: Checks,
@@ -94,6 +98,10 @@ impl Bounds {
     }
 }
 
+pub(crate) fn description(node: &Node, key: &str) -> String {
+    node.get(key).and_then(Node::as_text).unwrap_or_default().to_owned()
+}
+
 impl Parameter {
     pub(crate) fn parse(name: &str, node: &Node, warnings: &mut Vec<Diagnostic>) -> Result<Self> {
         let what = format!("parameter `{name}`");
@@ -118,14 +126,17 @@ impl Parameter {
             Some("true" | "yes" | "on") => true,
             Some(_) => return Err(node.at.error(format!("NoEcho of {what} must be true or false"))),
         };
+        let allowed_values: Option<Vec<String>> = allowed_values.transpose()?;
         let parameter = Self {
+            description: description(node, "Description"),
+            allowed_values: allowed_values.clone().unwrap_or_default(),
             name: name.to_owned(),
             type_name: type_name.to_owned(),
             default: text("Default")?,
             no_echo,
             is_immutable: false,
             checks: Checks::CloudFormation(Box::new(Constraints {
-                allowed_values: allowed_values.transpose()?,
+                allowed_values,
                 pattern,
                 length: Bounds::parse(node, "MinLength", "MaxLength")?,
                 magnitude: Bounds::parse(node, "MinValue", "MaxValue")?,
@@ -143,6 +154,10 @@ impl Parameter {
         let invalid = |problem| ValueError::Invalid { name: self.name.clone(), problem };
         if value.len() > MAX_VALUE_BYTES {
             return Err(invalid(format!("is longer than the {MAX_VALUE_BYTES} bytes allowed")));
+        }
+        // It stands for a value that is checked when it is known.
+        if value.starts_with(PLACEHOLDER_MARK) {
+            return Ok(());
         }
         let breach = match &self.checks {
             Checks::Hot(constraints) => hot::parameter::breach(self, constraints, value)

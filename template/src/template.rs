@@ -13,7 +13,7 @@ use crate::document::Node;
 use crate::evaluate::{Evaluator, StackIdentity, is_unknown};
 use crate::expression::{Expression, Form, Function};
 use crate::hot::{self, FileReference, Hot};
-use crate::parameter::{Parameter, ValueError, Values};
+use crate::parameter::{Parameter, ValueError, Values, description};
 use crate::rules::Rule;
 use crate::{for_each, references};
 
@@ -39,6 +39,8 @@ const SECTIONS: &[&str] = &[
 #[derive(Debug, Clone)]
 pub struct Template {
     pub(crate) parameters: IndexMap<String, Parameter>,
+    description: String,
+    metadata: Option<Json>,
     rules: Vec<Rule>,
     transforms: Vec<String>,
     warnings: Vec<Diagnostic>,
@@ -47,7 +49,7 @@ pub struct Template {
     /// Kept if it has loops, to unroll them again for each stack's values.
     document: Option<Node>,
     /// Present, in place of all but the parameters, if it is one of Heat's.
-    hot: Option<Hot>,
+    pub(crate) hot: Option<Hot>,
 }
 
 impl Template {
@@ -72,6 +74,8 @@ impl Template {
             let parameters = root.section("parameters")?.map(parse).collect::<Result<_>>()?;
             let hot = Some(Hot::parse(&root, &parameters)?);
             return Ok(Self {
+                description: description(&root, "description"),
+                metadata: None,
                 parameters,
                 rules: Vec::new(),
                 transforms: Vec::new(),
@@ -83,6 +87,8 @@ impl Template {
         }
         let mut template = Self {
             hot: None,
+            description: description(&root, "Description"),
+            metadata: root.get("Metadata").map(Node::to_json),
             parameters: parameters(&root, &mut warnings)?,
             rules: root
                 .section("Rules")?
@@ -119,6 +125,18 @@ impl Template {
         }
         template.warnings.append(&mut problems);
         Ok(template)
+    }
+
+    pub fn description(&self) -> &str {
+        &self.description
+    }
+
+    pub fn metadata(&self) -> Option<&Json> {
+        self.metadata.as_ref()
+    }
+
+    pub fn transforms(&self) -> &[String] {
+        &self.transforms
     }
 
     /// Whether it is one of Heat's, and not one of CloudFormation's.
@@ -192,6 +210,12 @@ impl Template {
     /// Checks names, constraints and rules, as far as they hold for every account and region.
     pub fn check_values(&self, values: &Values<'_>) -> std::result::Result<(), ValueError> {
         self.body_for(values, None).map(drop)
+    }
+
+    /// The body for `values`, or the sample if they do not fit.
+    pub(crate) fn likely_body(&self, values: &Values<'_>, identity: StackIdentity<'_>) -> Cow<'_, Body> {
+        let unrolled = self.document.as_ref().and_then(|_| self.body_for(values, Some(identity)).ok());
+        unrolled.unwrap_or(Cow::Borrowed(&self.body))
     }
 
     /// The body for `values`, once they have passed every check.

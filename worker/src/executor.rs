@@ -141,6 +141,7 @@ async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
             drift::make_reportable(&mut drifts, &job.secrets());
             Ok(Report { drifts, ..Report::default() })
         }
+        TaskKind::Preview => Ok(Report { changes: driver.preview(job).await?, ..Report::default() }),
         TaskKind::Observe => {
             let Observed { stack, template, mut values } = driver.observe(job).await?;
             values.retain(|name, value| value != MASK && !job.is_secret(name));

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stackfleet_proto::v1::{Assignment, ResourceDrift, Task};
+use stackfleet_proto::v1::{Assignment, ResourceChange, ResourceDrift, Task};
 
 use crate::WorkerError;
 use crate::connection::{Terms, Worker};
@@ -39,6 +39,10 @@ impl<C: Cloud> Driver for Simulated<C> {
 
     async fn detect_drift(&self, _: &Job) -> Result<Vec<ResourceDrift>, Failure> {
         Err(Failure::untouched("drift is not simulated"))
+    }
+
+    async fn preview(&self, _: &Job) -> Result<Vec<ResourceChange>, Failure> {
+        Err(Failure::untouched("previews are not simulated"))
     }
 
     async fn observe(&self, _: &Job) -> Result<Observed, Failure> {

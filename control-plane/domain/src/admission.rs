@@ -7,19 +7,21 @@ use std::collections::BTreeMap;
 
 use stackfleet_template::Template;
 
-use crate::ids::{AccountId, Region};
+use crate::ids::{AccountId, Region, Revision};
 use crate::import;
 use crate::operation::{Action, Change, Request};
 use crate::organization::Organization;
 use crate::plan::Plan;
 use crate::preferences::{Amount, ConcurrencyMode, Preferences};
 use crate::refusal::Refusal;
+use crate::rollout::Rollout;
 use crate::rules::{Rules, TargetRule};
 use crate::selection::Selection;
 use crate::settings::{Peer, PermissionModel};
-use crate::stack_set::{Population, StackSet};
+use crate::stack_set::{History, Population, StackSet};
 use crate::targets::{IfMissing, Targets};
 use crate::values::Values;
+use crate::waves::{Cohort, Wave};
 
 /// What a request meets, besides its set.
 #[derive(Debug, Clone, Copy)]
@@ -28,6 +30,8 @@ pub struct Circumstances<'a> {
     pub population: &'a Population,
     /// Needed only if the request names dependencies.
     pub peers: &'a [Peer],
+    /// Needed only for a rollback.
+    pub history: &'a History,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -41,6 +45,21 @@ pub struct Start {
 }
 
 impl Start {
+    /// It has yet to list its targets.
+    pub fn rollout(&self, population: &Population) -> Rollout {
+        let (cohorts, regions) = (&self.plan.cohorts, self.selection.regions(population));
+        let sizes = if cohorts.is_empty() { Vec::new() } else { self.selection.region_sizes(population) };
+        // With stacks retained none is touched, so there is nothing to be careful about.
+        let (max_concurrent, concurrency_mode) = (Some(Amount::Percentage(100)), Some(ConcurrencyMode::Soft));
+        let unhindered = Preferences { max_concurrent, concurrency_mode, ..Preferences::default() };
+        Rollout::in_waves(
+            if self.plan.retain_stacks { &unhindered } else { &self.preferences },
+            cohorts,
+            &regions,
+            &sizes,
+        )
+    }
+
     /// Checks the values that an instance would get. Returns a notice if some of its overrides would be dropped.
     pub fn check_instance(&self, layers: &Layers, template: &Template) -> Result<Option<String>, Refusal> {
         let Layers { account, region, rule_values, overrides } = layers;
@@ -70,7 +89,7 @@ pub struct Layers {
 impl<'a> Circumstances<'a> {
     /// No organization, no instances and no other sets.
     pub const NONE: Circumstances<'static> =
-        Circumstances { organization: None, population: &Population::new(), peers: &[] };
+        Circumstances { organization: None, population: &Population::new(), peers: &[], history: &History::new() };
 
     /// What a service-managed set needs.
     pub(crate) fn trusted(&self) -> Result<&'a Organization, Refusal> {
@@ -80,7 +99,7 @@ impl<'a> Circumstances<'a> {
     }
 }
 
-/// `template` is the request's if it brings one, and otherwise the set's.
+/// `template` is that of [`Request::template`].
 pub fn resolve(
     request: &Request,
     action: Action,
@@ -94,6 +113,12 @@ pub fn resolve(
         Some(patch) => before.patched(patch, template, circumstances, &mut notices)?,
         None => before.clone(),
     };
+    if let (Change::Rollback { only_from, .. }, Some(to)) = (&request.change, request.restores(before.revision)) {
+        if only_from.is_some_and(|failed| failed != before.revision) {
+            return Err(Refusal::invalid("rollback", "nothing was done, because the set has been changed again since"));
+        }
+        set = before.rolled_back(to, template, circumstances)?;
+    }
     if set.settings.permission_model == PermissionModel::ServiceManaged {
         circumstances.trusted()?;
     }
@@ -116,6 +141,11 @@ pub fn resolve(
         retain_stacks: false,
         imports: Vec::new(),
         held_back: BTreeMap::new(),
+        cohorts: cohorts(request, &set, circumstances)?,
+        draft: request.is_preview.then(|| set.definition.clone()),
+        fallback: Some(before.revision).filter(|_| {
+            is_revised && set.settings.rollback_on_failure && request.patch().is_some() && action == Action::Update
+        }),
     };
     plan.settings.disable_rollback = request.disable_rollback.unwrap_or(set.settings.disable_rollback);
     match &request.change {
@@ -125,10 +155,7 @@ pub fn resolve(
             if !changes.keep_others {
                 set.definition.check_with(&changes.apply(&Values::default(), template), template)?;
             }
-            changes
-                .apply(&Values::default(), template)
-                .iter()
-                .try_for_each(|(name, value)| template.parameter(name)?.check(value.reveal()))?;
+            changes.apply(&Values::default(), template).check_each(template)?;
             plan.overrides = Some(changes.clone());
         }
         Change::Leave { retain_stacks, .. } => {
@@ -136,16 +163,22 @@ pub fn resolve(
         }
         Change::DeleteInstances { retain_stacks, .. } => plan.retain_stacks = *retain_stacks,
         Change::Import { stacks, .. } => plan.set_imports(stacks),
+        Change::Retry(retry) => (plan.overrides, plan.retain_stacks) = (retry.overrides.clone(), retry.retain_stacks),
         _ => {}
     }
     Ok(Start { preferences: preferences(request, &plan), set, plan, selection, notices })
 }
 
+fn cohorts(request: &Request, set: &StackSet, circumstances: &Circumstances<'_>) -> Result<Vec<Cohort>, Refusal> {
+    let of_set = request.patch().map(|_| &set.settings.waves);
+    let waves = request.waves.as_ref().or(of_set).filter(|_| !request.is_preview).map_or(&[][..], Vec::as_slice);
+    Wave::check(waves, circumstances.organization)?;
+    Ok(Wave::cohorts(waves, circumstances.organization))
+}
+
 fn preferences(request: &Request, plan: &Plan) -> Preferences {
-    if plan.retain_stacks {
-        // No stack is touched, so there is nothing to be careful about.
-        let (max_concurrent, concurrency_mode) = (Some(Amount::Percentage(100)), Some(ConcurrencyMode::Soft));
-        return Preferences { max_concurrent, concurrency_mode, ..Preferences::default() };
+    if request.is_preview {
+        return Preferences::for_reading();
     }
     let named = [&request.preferences, &plan.settings.default_preferences]
         .into_iter()
@@ -188,6 +221,16 @@ fn select(
             Selection::Named(resolved)
         }
         Change::DetectDrift => Selection::All,
+        Change::Rollback { to, .. } => {
+            let alike = set.revisions_like_this(circumstances);
+            let before = Revision(set.revision.0 - u32::from(is_revised) - 1);
+            Selection::Astray { revision: to.unwrap_or(before), alike }
+        }
+        // An instance that was deployed again after its delete failed is wanted.
+        Change::Retry(retry) => Selection::Unsuccessful {
+            targets: retry.targets.clone(),
+            since: (retry.action == Action::Delete).then_some(retry.of),
+        },
         Change::Import { stacks, units, .. } => {
             let resolved = import::targets(stacks, units, set, organization)?;
             set.rules.remember(&resolved)?;

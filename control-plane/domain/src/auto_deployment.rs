@@ -115,7 +115,7 @@ impl StackSet {
             Change::Join(joining),
         ];
         let needed = changes.into_iter().filter(|change| change.movement() != Some(&Movement::default()));
-        needed.map(|change| Request { change, preferences: Preferences::default(), disable_rollback: None }).collect()
+        needed.map(Request::new).collect()
     }
 }
 

@@ -133,6 +133,20 @@ impl Definition {
             .collect()
     }
 
+    /// For people. Only explicit values count, so that it needs no template.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let parts = [
+            ("template", self.template != other.template),
+            ("capabilities", self.capabilities != other.capabilities),
+            ("tags", self.tags != other.tags),
+            ("environment", self.environment != other.environment),
+        ];
+        let names: BTreeSet<_> = self.values.iter().chain(other.values.iter()).map(|(name, _)| name).collect();
+        let changed = names.into_iter().filter(|name| self.values.get(name) != other.values.get(name));
+        let parts = parts.into_iter().filter(|(_, differs)| *differs).map(|(part, _)| part.to_owned());
+        parts.chain(changed.map(|name| format!("parameter {name}"))).collect()
+    }
+
     /// Whether a stack deployed from `other` has this template and these values.
     pub(crate) fn deploys_same_as(&self, other: &Self, template: &Template) -> bool {
         (&self.template, &self.environment) == (&other.template, &other.environment)

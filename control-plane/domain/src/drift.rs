@@ -78,9 +78,10 @@ impl DriftSummary {
             OperationStatus::Succeeded => DetectionStatus::PartialSuccess,
             OperationStatus::Failed => DetectionStatus::Failed,
             OperationStatus::Stopped => DetectionStatus::Stopped,
-            OperationStatus::Queued | OperationStatus::Running | OperationStatus::Stopping => {
-                DetectionStatus::InProgress
-            }
+            OperationStatus::Queued
+            | OperationStatus::Running
+            | OperationStatus::Paused
+            | OperationStatus::Stopping => DetectionStatus::InProgress,
         };
         let (in_progress, failed) =
             (counts.pending + counts.running, counts.failed + counts.cancelled + counts.skipped);

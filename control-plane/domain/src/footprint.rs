@@ -60,7 +60,12 @@ impl Request {
     /// It depends on who is in which unit, so it is worked out again when the operation is about to start.
     pub fn footprint(&self, set: &StackSet, organization: Option<&Organization>) -> Footprint {
         let blocks = match &self.change {
-            Change::UpdateSet { .. } | Change::Apply { .. } | Change::Prune { .. } | Change::DetectDrift => None,
+            Change::UpdateSet { .. }
+            | Change::Apply { .. }
+            | Change::Prune { .. }
+            | Change::DetectDrift
+            | Change::Rollback { .. } => None,
+            Change::Retry(retry) => Some(retry.targets.grids.iter().cloned().map(Block::from).collect()),
             Change::Import { defines_set: true, .. } => None,
             Change::Import { stacks, .. } => {
                 let block = |stack: &crate::ids::StackId| Block {

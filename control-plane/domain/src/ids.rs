@@ -124,6 +124,8 @@ text_id!(CredentialName, |text| require(
     "a credential's name: use up to 64 letters, digits and _+=,.@-"
 ));
 
+text_id!(WaveName, |text| require(is_place(text, 64), "a wave's name: use up to 64 letters, digits and -_."));
+
 text_id!(RoleArn, |text| {
     let is_role =
         |resource: &str| resource.starts_with("role/") && resource.rsplit('/').next().is_some_and(is_role_name);
@@ -168,6 +170,12 @@ impl StackId {
 
     pub fn name(&self) -> &str {
         self.parts().2
+    }
+}
+
+impl WaveName {
+    pub(crate) fn rest() -> Self {
+        Self("rest".into())
     }
 }
 

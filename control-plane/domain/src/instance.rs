@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::drift::DriftStatus;
-use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, Time};
+use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, Time, WaveName};
 use crate::operation::Action;
 use crate::outcome::{Failure, ResultStatus, Verdict};
 use crate::targets::Placement;
@@ -44,6 +44,10 @@ pub struct Instance {
     pub deployed_revision: Option<Revision>,
     /// What it had on top of that revision's values.
     pub deployed_values: Values,
+    /// What the parameters that take outputs came to, when it was last worked on.
+    pub inputs: Values,
+    /// Whether its stack has been left alone since it was last deployed with success.
+    pub is_intact: bool,
     pub state: InstanceState,
     pub drift: DriftStatus,
     pub drift_checked_at: Option<Time>,
@@ -60,6 +64,26 @@ pub struct InstanceState {
 }
 
 impl Instance {
+    /// As listing would make it, for a forecast.
+    pub fn unborn(account: AccountId, region: Region, placement: Placement) -> Self {
+        Self {
+            key: InstanceKey(0),
+            account,
+            region,
+            stack_name: String::new(),
+            stack_id: None,
+            placement,
+            overrides: Values::default(),
+            deployed_revision: None,
+            deployed_values: Values::default(),
+            inputs: Values::default(),
+            is_intact: false,
+            state: InstanceState::NEW,
+            drift: DriftStatus::NotChecked,
+            drift_checked_at: None,
+        }
+    }
+
     pub fn derive_status(&mut self, current_revisions: &BTreeSet<Revision>) {
         let has_current_revision = self.deployed_revision.is_some_and(|revision| current_revisions.contains(&revision));
         if self.state.status == InstanceStatus::Current && !has_current_revision {
@@ -79,6 +103,13 @@ impl InstanceState {
 }
 
 impl Instance {
+    /// Shows that the instance's wave has not begun. It is as it was, and not yet pending.
+    pub fn await_wave(&mut self, wave: &WaveName) {
+        let standing =
+            self.deployed_revision.map(|revision| format!("on revision {}; ", revision.0)).unwrap_or_default();
+        self.state.reason = format!("{standing}waits for the wave {wave}");
+    }
+
     /// Shows that the instance is a target of a running operation, which has no outcome for it.
     pub fn await_turn(&mut self, operation: OperationKey, action: Action, (status, reason): (ResultStatus, &str)) {
         let change = InstanceChange::without_outcome(action, status, self);
@@ -103,6 +134,7 @@ pub enum InstanceChange {
     /// It only notes that the operation has been there.
     Visited,
     Remove,
+    Nothing,
 }
 
 impl InstanceChange {
@@ -111,6 +143,7 @@ impl InstanceChange {
         use {DetailedStatus as Detail, InstanceStatus as Status};
         let update = |status, detail| Self::Update { status, detail, deployed_revision: None };
         match (action, verdict) {
+            (Action::Preview, _) => Self::Nothing,
             (Action::DetectDrift, Verdict::Succeeded) => Self::Checked(DriftStatus::InSync),
             (Action::DetectDrift, Verdict::Drifted) => Self::Checked(DriftStatus::Drifted),
             (Action::DetectDrift, Verdict::Skipped) => update(None, Detail::SkippedSuspendedAccount),
@@ -143,6 +176,7 @@ impl InstanceChange {
             _ => DetailedStatus::Cancelled,
         };
         let status = match action {
+            Action::Preview => return Self::Nothing,
             Action::DetectDrift => return Self::Visited,
             Action::Import if instance.stack_id.is_some() => return Self::Visited,
             Action::Import if detail == DetailedStatus::Cancelled => Some(InstanceStatus::Inoperable),
@@ -162,6 +196,7 @@ pub struct InstanceFilter {
     pub detail: Option<DetailedStatus>,
     pub drift: Option<DriftStatus>,
     pub last_operation: Option<OperationKey>,
+    pub deployed_revision: Option<Revision>,
 }
 
 impl InstanceFilter {
@@ -170,6 +205,7 @@ impl InstanceFilter {
             && self.region.as_ref().is_none_or(|region| *region == instance.region)
             && self.status.is_none_or(|status| status == instance.state.status)
             && self.detail.is_none_or(|detail| detail == instance.state.detail)
+            && self.deployed_revision.is_none_or(|revision| Some(revision) == instance.deployed_revision)
             && self.drift.is_none_or(|drift| drift == instance.drift)
             && self.last_operation.is_none_or(|operation| Some(operation) == instance.state.last_operation)
     }

@@ -1,17 +1,22 @@
 //! What users ask for, and the life of the operation that does it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
+use crate::admission::Circumstances;
 use crate::auto_deployment::Movement;
-use crate::ids::{Digest, OperationId, OperationKey, StackId, UnitId};
+use crate::ids::{AccountId, Digest, OperationKey, Region, Revision, StackId, UnitId};
+use crate::plan::Plan;
 use crate::preferences::Preferences;
 use crate::refusal::Refusal;
 use crate::rules::TargetRule;
 use crate::settings::{AutoDeployment, PermissionModel};
-use crate::stack_set::SetPatch;
+use crate::stack_set::{SetPatch, StackSet};
 use crate::target_spec::TargetSpec;
-use crate::targets::Targets;
+use crate::targets::{Grid, IfMissing, Targets};
 use crate::values::ValueChanges;
+use crate::waves::Wave;
 
 const MAX_QUEUED: usize = 20_000;
 
@@ -24,6 +29,13 @@ pub enum Action {
     Delete,
     DetectDrift,
     Import,
+    Preview,
+}
+
+impl Action {
+    pub fn is_read_only(self) -> bool {
+        matches!(self, Self::DetectDrift | Self::Preview)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -31,6 +43,7 @@ pub enum Action {
 pub enum OperationStatus {
     Queued,
     Running,
+    Paused,
     Stopping,
     Stopped,
     Succeeded,
@@ -40,15 +53,6 @@ pub enum OperationStatus {
 impl OperationStatus {
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Stopped | Self::Succeeded | Self::Failed)
-    }
-
-    /// What a request to stop makes of an operation. Work in flight is never interrupted.
-    pub fn on_stop(self, id: &OperationId) -> Result<Self, Refusal> {
-        match self {
-            Self::Queued => Ok(Self::Stopped),
-            Self::Running | Self::Stopping => Ok(Self::Stopping),
-            status => Err(Refusal::OperationEnded { id: id.clone(), status }),
-        }
     }
 }
 
@@ -60,6 +64,10 @@ pub struct Request {
     pub preferences: Preferences,
     /// For this operation only, in place of the set's setting.
     pub disable_rollback: Option<bool>,
+    /// Likewise.
+    pub waves: Option<Vec<Wave>>,
+    /// Only asks the drivers what the change would do.
+    pub is_preview: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +103,12 @@ pub enum Change {
         after: Option<OperationKey>,
     },
     DetectDrift,
+    /// Without `to`, to the revision before the set's. With `only_from`, only if the set still has that one.
+    Rollback {
+        to: Option<Revision>,
+        only_from: Option<Revision>,
+    },
+    Retry(Retry),
     /// With `defines_set`, the set takes its template and values from the one stack.
     Import {
         stacks: Vec<StackId>,
@@ -109,7 +123,28 @@ pub enum Change {
     },
 }
 
+/// An operation's failed and cancelled targets, and what it wanted of them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    pub(crate) of: OperationKey,
+    pub(crate) action: Action,
+    pub(crate) targets: Targets,
+    pub(crate) overrides: Option<ValueChanges>,
+    pub(crate) retain_stacks: bool,
+}
+
 impl Change {
+    /// As the request named them, if it did.
+    pub fn targets(&self) -> Option<&TargetSpec> {
+        match self {
+            Self::UpdateSet { targets, .. } => targets.as_ref(),
+            Self::CreateInstances { targets, .. }
+            | Self::UpdateInstances { targets, .. }
+            | Self::DeleteInstances { targets, .. } => Some(targets),
+            _ => None,
+        }
+    }
+
     /// A rule that names units makes the set service-managed, with auto-deployment on, unless the patch says otherwise.
     pub fn apply(mut patch: SetPatch, rules: Vec<TargetRule>) -> Self {
         if rules.iter().any(|rule| !rule.audience.units.is_empty()) {
@@ -128,9 +163,65 @@ impl Change {
 }
 
 impl Request {
-    /// The template that the request brings, if it does not use the set's.
-    pub fn template(&self) -> Option<&Digest> {
-        self.patch()?.template.as_ref()
+    pub fn new(change: Change) -> Self {
+        Self { change, preferences: Preferences::default(), disable_rollback: None, waves: None, is_preview: false }
+    }
+
+    /// Makes this a retry of an operation that has ended. What it leaves open is as it was then.
+    pub fn retrying(
+        self,
+        (of, plan, preferences): (OperationKey, &Plan, &Preferences),
+        unsuccessful: BTreeMap<Region, Vec<AccountId>>,
+        order: &[Region],
+    ) -> Result<Self, Refusal> {
+        let invalid = |problem| Err(Refusal::invalid("operation", problem));
+        if !matches!(plan.action, Action::Create | Action::Update | Action::Delete) {
+            return invalid("only a create, an update or a delete can be retried; request this one again");
+        } else if unsuccessful.is_empty() {
+            return invalid("none of its targets failed or was cancelled");
+        }
+        let mut grids: Vec<_> = unsuccessful
+            .into_iter()
+            .map(|(region, accounts)| Grid::new(accounts, &[region], IfMissing::Ignore))
+            .collect();
+        grids.sort_by_key(|grid| order.iter().position(|region| grid.regions.contains(region)));
+        let (overrides, retain_stacks) = (plan.overrides.clone(), plan.retain_stacks);
+        Ok(Self {
+            change: Change::Retry(Retry {
+                of,
+                action: plan.action,
+                targets: Targets::new(grids)?,
+                overrides,
+                retain_stacks,
+            }),
+            preferences: self.preferences.or(preferences),
+            disable_rollback: self.disable_rollback.or(Some(plan.settings.disable_rollback)),
+            waves: self.waves.or_else(|| Some(plan.cohorts.iter().map(|cohort| cohort.wave.clone()).collect())),
+            ..self
+        })
+    }
+
+    /// The earlier revision that it would give a set that has `latest`.
+    pub fn restores(&self, latest: Revision) -> Option<Revision> {
+        let Change::Rollback { to, .. } = self.change else { return None };
+        Some(to.unwrap_or(Revision(latest.0 - 1)))
+    }
+
+    /// The template that the set will have.
+    pub fn template<'a>(&'a self, set: &'a StackSet, circumstances: &Circumstances<'a>) -> &'a Digest {
+        let restored = self.restores(set.revision).and_then(|revision| circumstances.history.get(&revision));
+        self.patch().and_then(|patch| patch.template.as_ref()).unwrap_or(&restored.unwrap_or(&set.definition).template)
+    }
+
+    /// Whether it creates or updates stacks, which is what drivers can preview.
+    pub fn deploys(&self) -> bool {
+        matches!(self.real_action(false), Action::Create | Action::Update)
+    }
+
+    /// Whether later requests must be checked against the set as this one will leave it.
+    pub fn changes_set(&self) -> bool {
+        !self.is_preview
+            && matches!(self.change, Change::UpdateSet { .. } | Change::Apply { .. } | Change::Rollback { .. })
     }
 
     pub fn patch(&self) -> Option<&SetPatch> {
@@ -142,7 +233,13 @@ impl Request {
 
     /// `is_first` says that the set has no instances yet.
     pub fn action(&self, is_first: bool) -> Action {
+        if self.is_preview { Action::Preview } else { self.real_action(is_first) }
+    }
+
+    fn real_action(&self, is_first: bool) -> Action {
         match self.change {
+            Change::Retry(Retry { action, .. }) => action,
+            Change::Rollback { .. } => Action::Update,
             Change::CreateInstances { .. } | Change::Join(Movement { has_newcomers: true, .. }) => Action::Create,
             Change::Apply { .. } if is_first => Action::Create,
             Change::UpdateSet { .. } | Change::Apply { .. } | Change::UpdateInstances { .. } | Change::Join(_) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use stackfleet_template::ResourceChange;
 
 use crate::drift::ResourceDrift;
 use crate::import::ObservedStack;
@@ -22,6 +23,8 @@ pub struct Outcome {
     pub gate: Option<GateResult>,
     /// From a check for drift.
     pub drifts: Vec<ResourceDrift>,
+    /// From a preview.
+    pub changes: Vec<ResourceChange>,
     /// From an import.
     pub observed: Option<Box<ObservedStack>>,
 }
@@ -92,6 +95,17 @@ pub enum ResultStatus {
     Skipped,
 }
 
+impl Verdict {
+    /// Whether a deployment that ends so leaves the stack as it should be. Absent if it leaves it as it was.
+    pub fn leaves_intact(self) -> Option<bool> {
+        match self {
+            Self::Succeeded => Some(true),
+            Self::Failed(Failure::Attempted) => Some(false),
+            _ => None,
+        }
+    }
+}
+
 impl ResultStatus {
     /// Whether a target gets this status from an outcome. The others follow from the rollout.
     pub fn is_outcome(self) -> bool {
@@ -109,6 +123,7 @@ impl Outcome {
             inventory: Inventory::default(),
             gate: None,
             drifts: Vec::new(),
+            changes: Vec::new(),
             observed: None,
         }
     }

@@ -5,13 +5,17 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use stackfleet_template::Template;
 
+use crate::definition::Definition;
 use crate::ids::{AccountId, Region, Revision, SetName, StackId};
 use crate::instance::{Instance, InstanceStatus};
-use crate::operation::Action;
+use crate::operation::{Action, Change, Request};
 use crate::organization::Organization;
 use crate::outcome::{Failure, Outcome, Verdict};
+use crate::rollout::Rollout;
+use crate::selection::Choice;
 use crate::settings::{PermissionModel, Settings};
 use crate::values::{ValueChanges, Values};
+use crate::waves::Cohort;
 
 /// A task that has lost this many workers may be what kills them.
 pub const MAX_ATTEMPTS: u32 = 5;
@@ -31,12 +35,18 @@ pub struct Plan {
     pub(crate) imports: Vec<StackId>,
     /// Accounts in which another set had to succeed first, and did not.
     pub held_back: BTreeMap<AccountId, SetName>,
+    /// Empty if it has no waves.
+    pub cohorts: Vec<Cohort>,
+    /// In a preview: the definition that the set would have. It is no revision.
+    pub draft: Option<Definition>,
+    /// The revision to return to if the tolerance is exceeded.
+    pub(crate) fallback: Option<Revision>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
-    /// Store `overrides` on the instance, and send a worker `values` to lay over the revision's.
-    Run { stack_name: String, overrides: Values, values: Values, is_current: bool },
+    /// Store `overrides` and `inputs` on the instance, and send a worker `values` to lay over the revision's.
+    Run { stack_name: String, overrides: Values, inputs: Values, values: Values, is_current: bool },
     /// The outcome is known without a worker.
     Settle(Outcome),
 }
@@ -66,17 +76,56 @@ impl Plan {
         instance.deployed_revision.filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
     }
 
-    /// `attempt` counts from 1, and `template` is that of [`Plan::revision_for`].
+    /// A preview stores nothing, and has nothing to ask about a stack that does not exist.
+    pub fn narrow(&self, choice: Choice, instance: Option<&Instance>) -> Choice {
+        match self.action {
+            Action::Preview if choice.is_target() && instance.is_some_and(|one| one.deployed_revision.is_some()) => {
+                Choice::Include
+            }
+            Action::Preview => Choice::Leave,
+            _ => choice,
+        }
+    }
+
+    /// What is to follow an operation that has ended so.
+    pub fn sequel(&self, rollout: &Rollout) -> Option<Request> {
+        let to = self.fallback.filter(|_| rollout.has_exceeded_tolerance())?;
+        Some(Request::new(Change::Rollback { to: Some(to), only_from: Some(self.revision) }))
+    }
+
+    /// All the explicit values that an instance would be deployed with.
+    pub fn values_for(&self, instance: &Instance, definition: &Definition, template: &Template) -> Values {
+        definition
+            .values
+            .under(&instance.placement.values)
+            .under(&self.overrides_after(&instance.overrides, template))
+            .declared_by(template)
+    }
+
+    /// Whether its work needs the outputs of other sets as they are now.
+    pub fn takes_inputs(&self) -> bool {
+        matches!(self.action, Action::Create | Action::Update | Action::Preview)
+    }
+
+    /// `attempt` counts from 1, and `template` is that of [`Plan::revision_for`]. `inputs` are those
+    /// that [`Plan::values_for`] comes to.
     pub fn work(
         &self,
         instance: &Instance,
         attempt: u32,
-        template: &Template,
+        (template, inputs): (&Template, Result<Values, String>),
         organization: Option<&Organization>,
     ) -> Work {
         if let Some((verdict, reason)) = self.foregone(instance, attempt, organization) {
             return Work::Settle(Outcome::new(verdict, &reason));
         }
+        let inputs = match inputs
+            .and_then(|inputs| inputs.check_each(template).map(|()| inputs).map_err(|refusal| refusal.to_string()))
+        {
+            _ if !self.takes_inputs() => instance.inputs.clone(),
+            Ok(inputs) => inputs,
+            Err(reason) => return Work::Settle(Outcome::new(Verdict::Failed(Failure::Declined), &reason)),
+        };
         let (overrides, values) = match self.action {
             Action::DetectDrift => (instance.overrides.clone(), instance.deployed_values.clone()),
             _ => {
@@ -88,12 +137,14 @@ impl Plan {
             self.import_at(&instance.account, &instance.region).map_or(instance.stack_name.as_str(), StackId::name);
         let values = values.declared_by(template);
         let has_these = instance.deployed_revision == Some(self.revision)
-            && instance.deployed_values.clone().declared_by(template) == values;
+            && instance.deployed_values.clone().declared_by(template) == values
+            && instance.inputs == inputs;
         Work::Run {
             stack_name: stack_name.to_owned(),
             overrides,
-            values,
-            is_current: has_these && instance.state.status == InstanceStatus::Current,
+            values: values.under(&inputs).declared_by(template),
+            inputs,
+            is_current: has_these && self.action != Action::Preview && instance.state.status == InstanceStatus::Current,
         }
     }
 
@@ -136,10 +187,14 @@ impl Plan {
             );
         }
         match self.action {
-            Action::Create | Action::Update if instance.state.status == InstanceStatus::Inoperable => failed(
-                Failure::Inoperable,
-                "the instance is inoperable; delete it again, or delete it and retain its stack".to_owned(),
-            ),
+            Action::Create | Action::Update | Action::Preview
+                if instance.state.status == InstanceStatus::Inoperable =>
+            {
+                failed(
+                    Failure::Inoperable,
+                    "the instance is inoperable; delete it again, or delete it and retain its stack".to_owned(),
+                )
+            }
             Action::DetectDrift if instance.deployed_revision.is_none() => {
                 failed(Failure::Declined, "it has never been deployed".to_owned())
             }

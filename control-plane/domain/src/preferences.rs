@@ -26,7 +26,7 @@ impl Amount {
         }
     }
 
-    fn of(self, accounts: u32) -> u32 {
+    pub(crate) fn of(self, accounts: u32) -> u32 {
         match self {
             Self::Count(count) => count,
             Self::Percentage(percentage) => {
@@ -86,6 +86,27 @@ impl Limits {
 impl Preferences {
     pub fn is_empty(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// These, with `base` where they say nothing.
+    pub(crate) fn or(&self, base: &Self) -> Self {
+        Self {
+            failure_tolerance: self.failure_tolerance.or(base.failure_tolerance),
+            max_concurrent: self.max_concurrent.or(base.max_concurrent),
+            concurrency_mode: self.concurrency_mode.or(base.concurrency_mode),
+            region_concurrency: self.region_concurrency.or(base.region_concurrency),
+            region_order: if self.region_order.is_empty() { &base.region_order } else { &self.region_order }.clone(),
+        }
+    }
+
+    /// For work that changes no stack, where one failure is no reason to hold the others back.
+    pub fn for_reading() -> Self {
+        Self {
+            failure_tolerance: Some(Amount::Percentage(100)),
+            max_concurrent: Some(Amount::Count(25)),
+            region_concurrency: Some(RegionConcurrency::Parallel),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn check(&self) -> Result<(), Refusal> {

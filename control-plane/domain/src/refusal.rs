@@ -64,6 +64,8 @@ pub enum Refusal {
     CredentialTaken(CredentialName),
     #[error("events after this resume token have been pruned; start again without one")]
     EventsExpired,
+    #[error("the plan is stale: the set, its instances, the organization or the request has changed since; plan again")]
+    PlanStale,
     #[error("{0}; nothing was changed, because that needs confirmation")]
     Unconfirmed(String),
 }

@@ -1,11 +1,11 @@
 //! Which instances an operation works on. It is decided page by page, so a set may have any size.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
 use crate::admission::Layers;
-use crate::ids::{AccountId, Region, Revision};
+use crate::ids::{AccountId, OperationKey, Region, Revision};
 use crate::instance::{DetailedStatus, Instance, InstanceStatus};
 use crate::refusal::Refusal;
 use crate::stack_set::Population;
@@ -45,6 +45,16 @@ pub enum Selection {
         named: Targets,
         held: Targets,
     },
+    /// Those of the targets that are still failed or cancelled. With `since`, only if no other operation came after that one.
+    Unsuccessful {
+        targets: Targets,
+        since: Option<OperationKey>,
+    },
+    /// The instances that have left `revision`. Those `alike` have its definition.
+    Astray {
+        revision: Revision,
+        alike: BTreeSet<Revision>,
+    },
 }
 
 /// What a selection makes of one account and region.
@@ -53,6 +63,8 @@ pub enum Choice {
     Leave,
     /// Store this placement, which changes nothing about the stack, and leave it.
     Relabel(Placement),
+    /// Its stack has the definition that the set has returned to. Note that, and leave it.
+    Restore,
     Include,
     /// Store this placement, and include the instance.
     Move(Placement),
@@ -61,7 +73,7 @@ pub enum Choice {
 
 impl Choice {
     pub fn is_target(&self) -> bool {
-        !matches!(self, Self::Leave | Self::Relabel(_))
+        !matches!(self, Self::Leave | Self::Relabel(_) | Self::Restore)
     }
 
     fn catch_up(instance: &Instance, placement: Placement, revision: Revision, is_resting: bool) -> Self {
@@ -81,10 +93,11 @@ impl Selection {
     /// Absent if it looks at every instance.
     pub fn targets(&self) -> Option<&Targets> {
         match self {
-            Self::All | Self::Outside(_) => None,
+            Self::All | Self::Outside(_) | Self::Astray { .. } => None,
             Self::Operable(targets) => targets.as_ref(),
             Self::Named(targets)
             | Self::Behind { targets, .. }
+            | Self::Unsuccessful { targets, .. }
             | Self::Arrived { covered: targets, .. }
             | Self::Departed { candidates: targets, .. } => Some(targets),
         }
@@ -126,6 +139,24 @@ impl Selection {
                 Choice::Move(Placement { values: stored.values.clone(), ..placement })
             }
             Self::All | Self::Named(_) => Choice::Include,
+            Self::Unsuccessful { since, .. } => {
+                use DetailedStatus::{Cancelled, Failed, Inoperable};
+                let state = &instance.state;
+                include_if(
+                    matches!(state.detail, Failed | Cancelled | Inoperable)
+                        && since.is_none_or(|key| state.last_operation == Some(key)),
+                )
+            }
+            Self::Astray { revision, alike } => match instance.deployed_revision {
+                Some(deployed) if instance.state.status != InstanceStatus::Inoperable => {
+                    let is_alike = instance.is_intact && alike.contains(&deployed);
+                    match is_alike && instance.deployed_values == stored.values.under(&instance.overrides) {
+                        true => Choice::Restore,
+                        false => include_if(!instance.is_intact || !is_alike && deployed > *revision),
+                    }
+                }
+                _ => Choice::Leave,
+            },
             Self::Operable(_) => include_if(instance.state.status != InstanceStatus::Inoperable),
             Self::Outside(targets) => include_if(!targets.contains(account, region)),
             Self::Behind { revision, resting, .. } => {
@@ -152,6 +183,17 @@ impl Selection {
                 }
             }
         })
+    }
+
+    /// Gives the instance the placement that it would have as a target, for work that stores none.
+    pub fn rehearse(&self, instance: &mut Instance) {
+        if let Some((placement, _)) = self
+            .targets()
+            .filter(|_| matches!(self, Self::Behind { .. }))
+            .and_then(|targets| targets.find(&instance.account, &instance.region))
+        {
+            instance.placement = placement;
+        }
     }
 
     /// Whether submission must look at the instances, to refuse the request or to find it needless.

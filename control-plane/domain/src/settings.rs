@@ -1,5 +1,8 @@
 //! How a set behaves. Changing these makes no revision and outdates no instance.
 
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -8,8 +11,10 @@ use crate::ids::{RoleArn, RoleName, SetId};
 use crate::preferences::Preferences;
 use crate::refusal::{Refusal, check_text};
 use crate::stack_set::{Scope, SetPatch};
+use crate::waves::Wave;
 
 const MAX_DEPENDENCIES: usize = 50;
+const DRIFT_INTERVALS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(366 * 24);
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
@@ -27,6 +32,12 @@ pub struct Settings {
     pub depends_on: Vec<SetId>,
     pub administration_role: Option<RoleArn>,
     pub execution_role: Option<RoleName>,
+    /// For changes to the whole set.
+    pub waves: Vec<Wave>,
+    /// Whether a new revision is taken back when its rollout exceeds the tolerance.
+    pub rollback_on_failure: bool,
+    /// Between checks for drift. Zero for none.
+    pub drift_interval: Duration,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,9 +112,16 @@ impl Settings {
             },
             administration_role: patch.administration_role.on(kept.administration_role),
             execution_role: patch.execution_role.on(kept.execution_role),
+            waves: patch.waves.clone().unwrap_or(kept.waves),
+            rollback_on_failure: patch.rollback_on_failure.unwrap_or(kept.rollback_on_failure),
+            drift_interval: patch.drift_interval.unwrap_or(kept.drift_interval),
         };
         check_text("description", &settings.description, 0..=1_024)?;
         settings.default_preferences.check()?;
+        patch.waves.iter().try_for_each(|waves| Wave::check(waves, circumstances.organization))?;
+        if !settings.drift_interval.is_zero() && !DRIFT_INTERVALS.contains(&settings.drift_interval) {
+            return Err(Refusal::invalid("drift_interval", "it must be between a second and a year"));
+        }
         if permission_model != self.permission_model && !circumstances.population.is_empty() {
             return Err(Refusal::invalid("permission_model", "it cannot change while the set has instances"));
         }
@@ -116,6 +134,30 @@ impl Settings {
             }
             _ => Ok(settings),
         }
+    }
+
+    /// The names of those that differ from `other`'s, as a manifest has them.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<&'static str> {
+        macro_rules! differing {
+($($field:ident: $name:literal),*) => {{
+let Self { $($field),* } = self;
+[$((*$field != other.$field).then_some($name)),*].into_iter().flatten().collect()
+}};
+}
+        differing!(
+            description: "description", disable_rollback: "disable_rollback", timeout_minutes: "timeout_minutes",
+            default_preferences: "preferences", permission_model: "permission_model",
+            managed_execution: "managed_execution", auto_deployment: "auto_deployment", depends_on: "depends_on",
+            administration_role: "administration_role_arn", execution_role: "execution_role_name", waves: "waves",
+            rollback_on_failure: "rollback_on_failure", drift_interval: "drift_interval"
+        )
+    }
+
+    /// Whether a set may take the outputs of another in its scope. Delegated administrators work
+    /// with the service-managed ones, and must not see the rest.
+    pub fn may_read(&self, source: &Self) -> bool {
+        self.permission_model == PermissionModel::SelfManaged
+            || source.permission_model == PermissionModel::ServiceManaged
     }
 
     /// The role that workers assume first. With none, they assume the execution role directly.

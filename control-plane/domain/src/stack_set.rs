@@ -1,6 +1,7 @@
 //! A stack set, and how it is created and changed.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stackfleet_template::{Capability, Template};
@@ -16,6 +17,7 @@ use crate::refusal::Refusal;
 use crate::rules::Rules;
 use crate::settings::{AutoDeployment, Edit, PermissionModel, Settings};
 use crate::values::ValueChanges;
+use crate::waves::Wave;
 
 /// Whose set it is. Names are unique within a scope.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -49,6 +51,9 @@ pub struct StackSet {
 /// How many instances a set has in each region that has any.
 pub type Population = BTreeMap<Region, u32>;
 
+/// Definitions by their revision.
+pub type History = BTreeMap<Revision, Definition>;
+
 /// A change to a set. What is absent is kept.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetPatch {
@@ -69,6 +74,10 @@ pub struct SetPatch {
     pub depends_on: Option<Vec<String>>,
     pub administration_role: Edit<RoleArn>,
     pub execution_role: Edit<RoleName>,
+    pub waves: Option<Vec<Wave>>,
+    pub rollback_on_failure: Option<bool>,
+    /// Zero for never.
+    pub drift_interval: Option<Duration>,
 }
 
 impl Scope {
@@ -127,6 +136,40 @@ impl StackSet {
         }
         self.driver.check_template(template)?;
         set.definition = self.definition.patched(patch, template, notices)?;
+        self.revised(set, template, circumstances)
+    }
+
+    /// With an earlier definition, as a new revision. `template` is that definition's.
+    pub(crate) fn rolled_back(
+        &self,
+        to: Revision,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Self, Refusal> {
+        let definition = circumstances.history.get(&to).filter(|definition| !definition.is_awaited());
+        let missing = || {
+            Refusal::invalid(
+                "revision",
+                match to {
+                    Revision(0) => "the set has no earlier one".to_owned(),
+                    Revision(number) => format!("the set has no revision {number} to return to"),
+                },
+            )
+        };
+        let definition = definition.ok_or_else(missing)?.clone();
+        let mut set = self.revised(Self { definition, ..self.clone() }, template, circumstances)?;
+        set.current_revisions.extend(set.revisions_like_this(circumstances));
+        Ok(set)
+    }
+
+    /// Those that have its very definition.
+    pub(crate) fn revisions_like_this(&self, circumstances: &Circumstances<'_>) -> BTreeSet<Revision> {
+        let alike = circumstances.history.iter().filter(|(_, definition)| **definition == self.definition);
+        alike.map(|(revision, _)| *revision).chain([self.revision]).collect()
+    }
+
+    /// Numbers `set`, which follows this one, if its definition is another.
+    fn revised(&self, mut set: Self, template: &Template, circumstances: &Circumstances<'_>) -> Result<Self, Refusal> {
         let is_fixed = |name: &String| {
             let existed =
                 set.definition.template == self.definition.template || self.definition.values.get(name).is_some();

@@ -4,23 +4,48 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use stackfleet_template::Template;
+use stackfleet_template::{Template, ValueError, placeholder};
 
+use crate::ids::SetName;
 use crate::refusal::Refusal;
 
 /// Shown in place of a secret.
 pub const MASK: &str = "****";
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Value {
     text: String,
     /// Stays set if a later template drops `NoEcho`: the value was given in confidence.
     is_secret: bool,
+    /// With this, `text` only stands in for the value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    output: Option<Box<OutputRef>>,
+}
+
+/// An output of another set's stack in the same account and region.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OutputRef {
+    pub set: SetName,
+    pub output: String,
 }
 
 impl Value {
     pub fn new(text: String) -> Self {
-        Self { text, is_secret: false }
+        Self { text, is_secret: false, output: None }
+    }
+
+    pub fn from_output(source: OutputRef) -> Self {
+        let text = placeholder(&format!("output {} of {}", source.output, source.set));
+        Self { text, is_secret: false, output: Some(Box::new(source)) }
+    }
+
+    pub fn output(&self) -> Option<&OutputRef> {
+        self.output.as_deref()
+    }
+
+    /// What it comes to where the output is `text`.
+    pub(crate) fn resolved(&self, text: String) -> Self {
+        Self { text, is_secret: self.is_secret, output: None }
     }
 
     pub fn is_secret(&self) -> bool {
@@ -51,7 +76,7 @@ impl fmt::Debug for Value {
 }
 
 /// Explicit values by parameter name. Defaults are never stored.
-#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Values(BTreeMap<String, Value>);
 
@@ -93,7 +118,28 @@ impl Values {
     }
 
     pub(crate) fn check(&self, template: &Template) -> Result<(), Refusal> {
-        Ok(template.check_values(&self.iter().map(|(name, value)| (name, value.reveal())).collect())?)
+        template.check_values(&self.revealed()).map_err(|error| self.refusal(error))
+    }
+
+    /// Each by itself, for values that are only a layer.
+    pub(crate) fn check_each(&self, template: &Template) -> Result<(), Refusal> {
+        self.iter()
+            .try_for_each(|(name, value)| template.parameter(name)?.check(value.reveal()))
+            .map_err(|error| self.refusal(error))
+    }
+
+    /// A template that has dropped `NoEcho` would quote a value that is still secret.
+    fn refusal(&self, mut error: ValueError) -> Refusal {
+        if let ValueError::Invalid { name, problem } = &mut error
+            && self.get(name).is_some_and(Value::is_secret)
+        {
+            problem.truncate(problem.find(", but is ").unwrap_or(problem.len()));
+        }
+        error.into()
+    }
+
+    pub(crate) fn revealed(&self) -> stackfleet_template::Values<'_> {
+        self.iter().map(|(name, value)| (name, value.reveal())).collect()
     }
 }
 

@@ -26,10 +26,12 @@ CREATE TABLE stack_set (
     current_revisions TEXT NOT NULL,
     rules TEXT NOT NULL,
     drift TEXT,
+    next_drift_at BIGINT,
     request_token TEXT,
     created_at BIGINT NOT NULL,
     updated_at BIGINT NOT NULL
 );
+CREATE INDEX stack_set_by_drift ON stack_set (next_drift_at) WHERE next_drift_at IS NOT NULL;
 CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, name) WHERE status = 'ACTIVE';
 
 CREATE TABLE revision (
@@ -56,6 +58,8 @@ CREATE TABLE instance (
     deployed_rule_values TEXT,
     deployed_overrides TEXT,
     deployed_revision BIGINT,
+    inputs TEXT,
+    is_intact BIGINT NOT NULL,
     status TEXT NOT NULL,
     detail TEXT NOT NULL,
     reason TEXT NOT NULL,
@@ -83,6 +87,7 @@ CREATE TABLE operation (
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
     blocked_by BIGINT,
+    rolled_back_by TEXT,
     is_automatic BIGINT NOT NULL,
     lowest_account TEXT COLLATE "C" NOT NULL,
     highest_account TEXT COLLATE "C" NOT NULL,
@@ -126,6 +131,7 @@ CREATE TABLE rollout (
     set_id BIGINT NOT NULL,
     driver TEXT,
     ready_for TEXT,
+    alarm_at BIGINT,
     in_flight BIGINT NOT NULL,
     served_at BIGINT NOT NULL,
     leases_issued BIGINT NOT NULL,
@@ -154,6 +160,7 @@ CREATE TABLE result (
     attempts BIGINT NOT NULL,
     worker TEXT NOT NULL,
     gate TEXT,
+    changes TEXT,
     ended_at BIGINT NOT NULL,
     PRIMARY KEY (operation, position)
 );

@@ -28,10 +28,12 @@ CREATE TABLE stack_set (
     current_revisions TEXT NOT NULL, -- JSON
     rules TEXT NOT NULL, -- JSON
     drift TEXT, -- JSON
+    next_drift_at INTEGER,
     request_token TEXT,
     created_at INTEGER NOT NULL,
     updated_at INTEGER NOT NULL
 ) STRICT;
+CREATE INDEX stack_set_by_drift ON stack_set (next_drift_at) WHERE next_drift_at IS NOT NULL;
 CREATE UNIQUE INDEX stack_set_by_name ON stack_set (administrator, home_region, name) WHERE status = 'ACTIVE';
 
 -- Never changed once written.
@@ -60,6 +62,8 @@ CREATE TABLE instance (
     deployed_rule_values TEXT, -- JSON
     deployed_overrides TEXT, -- JSON
     deployed_revision INTEGER,
+    inputs TEXT, -- JSON
+    is_intact INTEGER NOT NULL,
     status TEXT NOT NULL,
     detail TEXT NOT NULL,
     reason TEXT NOT NULL,
@@ -90,6 +94,7 @@ CREATE TABLE operation (
     -- A queued operation without a blocker is waiting for the scheduler to look at it again.
     -- With the blocker 0 it only waits for its set to have fewer running.
     blocked_by INTEGER,
+    rolled_back_by TEXT,
     is_automatic INTEGER NOT NULL,
     -- Bounds on the accounts of its footprint.
     lowest_account TEXT NOT NULL,
@@ -141,6 +146,8 @@ CREATE TABLE rollout (
     -- A driver's name if it has room for that driver's workers, 'scheduler' if it needs no worker
     -- to move on, and null while it can only wait for outcomes.
     ready_for TEXT,
+    -- When its bake ends.
+    alarm_at INTEGER,
     in_flight INTEGER NOT NULL,
     served_at INTEGER NOT NULL,
     leases_issued INTEGER NOT NULL,
@@ -171,6 +178,7 @@ CREATE TABLE result (
     attempts INTEGER NOT NULL,
     worker TEXT NOT NULL,
     gate TEXT, -- JSON
+    changes TEXT, -- JSON
     ended_at INTEGER NOT NULL,
     PRIMARY KEY (operation, position)
 ) STRICT, WITHOUT ROWID;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Revision, Selection, SetKey, StackSet};
 use stackfleet_template::Template;
 
+use super::inputs::Deploying;
 use super::spans::Spans;
 use crate::catalog::Catalog;
 use crate::store::targets::{self, Chunk, Target};
@@ -36,13 +37,21 @@ pub(crate) struct Release {
 }
 
 impl Release {
-    async fn load(tx: &mut Transaction, catalog: &Catalog, set: SetKey, revision: Revision) -> Result<Arc<Self>> {
-        let definition = sets::definition(tx, set, revision).await?;
+    pub async fn load(tx: &mut Transaction, catalog: &Catalog, set: SetKey, revision: Revision) -> Result<Arc<Self>> {
+        Self::of(sets::definition(tx, set, revision).await?, tx, catalog).await
+    }
+
+    async fn of(definition: Definition, tx: &mut Transaction, catalog: &Catalog) -> Result<Arc<Self>> {
         Ok(Arc::new(Self { template: catalog.get(tx, &definition.template).await?, definition }))
     }
 }
 
 impl Context {
+    pub fn deploying(&self) -> Deploying<'_> {
+        let Release { definition, template } = &*self.release;
+        Deploying { scope: &self.set.scope, plan: &self.plan, definition, template }
+    }
+
     pub(super) async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
         let operation = operations::get(tx, key).await?;
         let plan = operations::plan(tx, key).await?;
@@ -51,7 +60,10 @@ impl Context {
             id: operation.id,
             set_key: operation.set,
             set: sets::get(tx, operation.set).await?.set,
-            release: Release::load(tx, catalog, operation.set, plan.revision).await?,
+            release: match plan.draft.clone() {
+                Some(draft) => Release::of(draft, tx, catalog).await?,
+                None => Release::load(tx, catalog, operation.set, plan.revision).await?,
+            },
             plan,
             requested_by: operation.requested_by,
             spans: Spans::of(key, &operation.traceparent),

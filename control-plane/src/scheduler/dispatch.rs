@@ -3,14 +3,16 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, HashMap};
 
-use stackfleet_domain::{Instance, InstanceKey, Need, OperationKey, Revision, SUSPECT_ATTEMPT, Verdict, Work};
+use stackfleet_domain::{
+    Action, Instance, InstanceKey, Need, OperationKey, Revision, SUSPECT_ATTEMPT, Values, Verdict, Work,
+};
 
-use super::CHUNK;
 use super::engine::Step;
 use super::fleet::Slots;
 use super::ledger::{Ending, Ledger};
 use super::protocol::{Assignment, Task};
 use super::spans::Spans;
+use super::{CHUNK, inputs};
 use crate::metrics::METRICS;
 use crate::store::leases::{self, Lease, LeaseId};
 use crate::store::sessions::{self, SessionId};
@@ -88,30 +90,55 @@ impl Step<'_> {
         found
     }
 
+    /// Returns what each instance's parameters take from other sets.
+    async fn prepare(
+        &mut self,
+        grants: &[Grant],
+        mut instances: &mut [Instance],
+    ) -> Result<Vec<std::result::Result<Values, String>>> {
+        let mut all = Vec::with_capacity(grants.len());
+        for run in grants.chunk_by(|one, next| one.operation == next.operation) {
+            let own = instances.split_off_mut(..run.len()).unwrap_or_default();
+            let context = self.memory.contexts.get(&mut self.tx, run[0].operation).await?;
+            if context.plan.action == Action::Preview {
+                let selection = self.memory.contexts.selection(&mut self.tx, context.key).await?;
+                own.iter_mut().for_each(|instance| selection.rehearse(instance));
+            }
+            let offered = inputs::offered(&mut self.tx, context.deploying(), &own.iter().collect::<Vec<_>>()).await;
+            all.extend(offered.map_err(|error| error.of(context.key))?);
+        }
+        Ok(all)
+    }
+
     async fn lease(&mut self, grants: Vec<Grant>) -> Result<()> {
         if grants.is_empty() {
             return Ok(());
         }
         let organization = self.memory.contexts.catalog.organization(&mut self.tx).await?;
-        let instances = self.instances_of(&grants).await?;
+        let mut instances = self.instances_of(&grants).await?;
+        let inputs = self.prepare(&grants, &mut instances).await?;
         let mut leases = Vec::with_capacity(grants.len());
         let mut tasks = BTreeMap::<(SessionId, OperationKey, Revision), Vec<Task>>::new();
-        for (Grant { operation, target, attempt, session }, instance) in grants.into_iter().zip(instances) {
+        for ((Grant { operation, target, attempt, session }, instance), inputs) in
+            grants.into_iter().zip(instances).zip(inputs)
+        {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
             let revision = context.plan.revision_for(&instance);
             let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
-            let (stack_name, overrides, values, is_current) =
-                match context.plan.work(&instance, attempt, &release.template, organization.as_deref()) {
-                    Work::Run { stack_name, overrides, values, is_current } => {
-                        (stack_name, overrides, values, is_current)
+            let stores_values = context.plan.action != Action::Preview;
+            let (stack_name, values, is_current) =
+                match context.plan.work(&instance, attempt, (&release.template, inputs), organization.as_deref()) {
+                    Work::Run { stack_name, overrides, inputs, values, is_current } => {
+                        if stores_values && (&overrides, &inputs) != (&instance.overrides, &instance.inputs) {
+                            self.ledger.values.push((instance.key, overrides, inputs));
+                        }
+                        (stack_name, values, is_current)
                     }
                     Work::Settle(outcome) => {
                         // They are due when the account is active again.
-                        if outcome.verdict == Verdict::Skipped && context.plan.changes_overrides() {
-                            self.ledger.overrides.push((
-                                instance.key,
-                                context.plan.overrides_after(&instance.overrides, &release.template),
-                            ));
+                        if stores_values && outcome.verdict == Verdict::Skipped && context.plan.changes_overrides() {
+                            let overrides = context.plan.overrides_after(&instance.overrides, &release.template);
+                            self.ledger.values.push((instance.key, overrides, instance.inputs));
                         }
                         self.ledger.record(
                             &context,
@@ -131,9 +158,7 @@ impl Step<'_> {
             worker.suspect = Some(id).filter(|_| attempt >= SUSPECT_ATTEMPT).or(worker.suspect);
             let traceparent =
                 context.spans.as_ref().and_then(|spans| spans.of_task(&running.rollout, target.position, attempt));
-            if overrides != instance.overrides {
-                self.ledger.overrides.push((instance.key, overrides));
-            }
+
             let worker = worker.profile.worker.clone();
             leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
             let task = Task {

@@ -16,7 +16,7 @@ use crate::catalog::Catalog;
 use crate::metrics::METRICS;
 use crate::store::leases::{self, LeaseId};
 use crate::store::sessions::{self, SessionId, WorkerStatus};
-use crate::store::{Result, Store, StoreError, Transaction, operations, queue, rollouts, sets, stack_events};
+use crate::store::{Result, Stamp, Store, StoreError, Transaction, operations, queue, rollouts, sets, stack_events};
 
 /// How many operations a step starts, and for how many it does a chunk of work of its own.
 const CHORES_PER_STEP: usize = 8;
@@ -261,7 +261,7 @@ impl Step<'_> {
         if self.memory.should_look_around {
             self.memory.may_have_lost_tasks = true;
             self.start_queued().await?;
-            let waiting = rollouts::with_chores(&mut self.tx, self.parked, CHORES_PER_STEP).await?;
+            let waiting = rollouts::with_chores(&mut self.tx, self.ledger.now, self.parked, CHORES_PER_STEP).await?;
             self.effects.has_more |= waiting.len() == CHORES_PER_STEP;
             self.ledger.add(waiting);
         }
@@ -288,7 +288,7 @@ impl Step<'_> {
                         self.ledger.cancel(&context, target, &instance)?;
                     }
                 }
-                Need::FreeSlots | Need::Outcomes | Need::End => {}
+                Need::FreeSlots | Need::Outcomes | Need::Release | Need::End => {}
             }
         }
         Ok(())
@@ -321,6 +321,18 @@ impl Step<'_> {
                     &DriftSummary::of(&one.rollout, one.rollout.ending().0, Some(now)),
                 )
                 .await?;
+            }
+            if let Some(sequel) = context.plan.sequel(&one.rollout) {
+                let (stored, traceparent) =
+                    (sets::get(&mut tx, context.set_key).await?, operations::get(&mut tx, one.key).await?.traceparent);
+                let id = launch::queue_own(
+                    &mut tx,
+                    &stored,
+                    (&sequel, &traceparent),
+                    Stamp { by: &context.requested_by, at: now },
+                )
+                .await?;
+                operations::note_rollback(&mut tx, one.key, &id).await?;
             }
             memory.contexts.forget(one.key);
         }

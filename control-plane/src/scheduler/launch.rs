@@ -1,27 +1,32 @@
 //! Starts operations: at once if nothing is in their way, or when their turn comes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stackfleet_domain::{
-    AccountId, Change, Circumstances, OperationKey, OperationStatus, Organization, Peer, Population, Refusal,
-    ResultStatus, Rollout, Scope, SetKey, SetPatch, Start, Time, resolve,
+    AccountId, Action, Change, Circumstances, History, Lane, OperationId, OperationKey, OperationStatus, Organization,
+    Peer, Population, Refusal, Region, Request, ResultStatus, Revision, Rollout, Scope, SetKey, SetPatch, Start, Time,
+    resolve,
 };
 
 use super::context::Context;
 use super::{listing, queueing};
 use crate::catalog::Catalog;
 use crate::error::Error;
-use crate::store::operations::{self, Operation};
+use crate::store::operations::{self, NewOperation, Operation};
 use crate::store::rollouts::{self, Running};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Result, Stamp, Transaction, queue, results, targets};
+
+/// A rollback looks among so many for those that are like its own. An instance on an older one is deployed again.
+const RECENT_REVISIONS: usize = 100;
 
 /// What [`Circumstances`] borrows.
 pub(crate) struct Surroundings {
     pub organization: Option<Arc<Organization>>,
     pub population: Population,
     peers: Vec<Peer>,
+    history: History,
 }
 
 impl Surroundings {
@@ -40,12 +45,33 @@ impl Surroundings {
         Ok(Self {
             organization: catalog.organization(tx).await?,
             population: sets::populations(tx, set).await?.into_values().next().unwrap_or_default(),
+            history: History::new(),
             peers: peers.map(|other| Peer { id: other.id(), depends_on: other.settings.depends_on }).collect(),
         })
     }
 
+    pub async fn of_request(
+        tx: &mut Transaction,
+        catalog: &Catalog,
+        stored: &StoredSet,
+        request: &Request,
+    ) -> Result<Self> {
+        let mut surroundings = Self::load(tx, catalog, &stored.set.scope, Some(stored.key), request.patch()).await?;
+        if let Some(wanted) = request.restores(stored.set.revision) {
+            let recent = sets::revisions(tx, stored.key, None, RECENT_REVISIONS).await?;
+            let named = sets::revisions(tx, stored.key, Some(Revision(wanted.0.saturating_add(1))), 1).await?;
+            surroundings.history = recent.into_iter().chain(named).map(|one| (one.number, one.definition)).collect();
+        }
+        Ok(surroundings)
+    }
+
     pub fn circumstances(&self) -> Circumstances<'_> {
-        Circumstances { organization: self.organization.as_deref(), population: &self.population, peers: &self.peers }
+        Circumstances {
+            organization: self.organization.as_deref(),
+            population: &self.population,
+            peers: &self.peers,
+            history: &self.history,
+        }
     }
 }
 
@@ -58,14 +84,28 @@ pub(crate) async fn start(
     stamp: Stamp<'_>,
 ) -> Result<()> {
     let now = stamp.at;
-    sets::update(tx, stored, &start.set, stamp).await?;
+    if start.plan.action != Action::Preview {
+        sets::update(tx, stored, &start.set, stamp).await?;
+    }
     operations::mark_running(tx, key, &start, now).await?;
-    let regions = start.selection.regions(&sets::population(tx, stored.key).await?);
-    let mut rollout = Rollout::new(start.preferences, &regions);
+    let mut rollout = start.rollout(&sets::population(tx, stored.key).await?);
     let context = Context::load(tx, catalog, key).await?;
     listing::advance(tx, &context, &start.selection, &mut rollout).await?;
     let driver = start.plan.needs_workers().then_some(start.set.driver);
     rollouts::insert(tx, stored.key, &Running { key, driver, served_at: now, leases_issued: 0, rollout }).await
+}
+
+/// Queues a request of the control plane's own. The scheduler finds out what it must wait for.
+pub(crate) async fn queue_own(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    (request, traceparent): (&Request, &str),
+    stamp: Stamp<'_>,
+) -> Result<OperationId> {
+    let id = &OperationId::generated(uuid::Uuid::new_v4());
+    let new = NewOperation { set: stored.key, id, action: request.action(false), request, expected: None, traceparent };
+    let key = operations::insert(tx, new, stamp).await?;
+    queue::place(tx, key, &request.footprint(&stored.set, None), None).await.map(|()| id.clone())
 }
 
 /// Starts a queued operation, fails it, or notes what it has to wait for. Returns whether it ended.
@@ -82,7 +122,7 @@ pub(super) async fn reconsider(tx: &mut Transaction, catalog: &Catalog, key: Ope
 async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, now: Time) -> crate::error::Result<()> {
     let operation = operations::get(tx, key).await?;
     let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, key).await?);
-    let surroundings = Surroundings::load(tx, catalog, &stored.set.scope, Some(stored.key), request.patch()).await?;
+    let surroundings = Surroundings::of_request(tx, catalog, &stored, &request).await?;
     let footprint = request.footprint(&stored.set, surroundings.organization.as_deref());
     let blocker = queueing::blocker(tx, &stored, key, &footprint).await?;
     queue::place(tx, key, &footprint, blocker).await?;
@@ -96,7 +136,7 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
             Err(Refusal::invalid("prune", format!("nothing was deleted, because operation {id} ended as {status}")))?;
         }
     }
-    let template = catalog.get(tx, request.template().unwrap_or(&stored.set.definition.template)).await?;
+    let template = catalog.get(tx, request.template(&stored.set, &surroundings.circumstances())).await?;
     let mut resolved = resolve(&request, operation.action, &stored.set, &template, &surroundings.circumstances())?;
     for prerequisite in request.change.movement().into_iter().flat_map(|movement| &movement.after) {
         let prerequisite = operations::get(tx, *prerequisite).await?;
@@ -104,25 +144,38 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
         resolved
             .plan
             .held_back
-            .extend(unsuccessful(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
+            .extend(unsuccessful_accounts(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
     }
     Ok(start(tx, catalog, key, (&stored, resolved), Stamp { by: &operation.requested_by, at: now }).await?)
 }
 
 /// The accounts in which an automatic operation failed, or that it never got to.
-async fn unsuccessful(tx: &mut Transaction, operation: &Operation) -> Result<BTreeSet<AccountId>> {
-    let Some(rollout) = &operation.rollout else {
-        let request = operations::request(tx, operation.key).await?;
-        return Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect());
-    };
-    let failed = results::recorded_after(tx, operation.key, 0, Some(ResultStatus::Failed), usize::MAX).await?;
-    let mut accounts: BTreeSet<_> = failed.into_iter().map(|result| result.account).collect();
-    for mut positions in rollout.lanes().iter().map(|lane| lane.unstarted()) {
+async fn unsuccessful_accounts(tx: &mut Transaction, operation: &Operation) -> Result<Vec<AccountId>> {
+    if operation.rollout.is_some() {
+        return Ok(unsuccessful(tx, operation).await?.into_values().flatten().collect());
+    }
+    let request = operations::request(tx, operation.key).await?;
+    Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect())
+}
+
+/// The targets that failed or were cancelled, in an operation that has ended.
+pub(crate) async fn unsuccessful(
+    tx: &mut Transaction,
+    operation: &Operation,
+) -> Result<BTreeMap<Region, Vec<AccountId>>> {
+    let mut found = BTreeMap::<_, Vec<_>>::new();
+    for result in results::recorded_after(tx, operation.key, 0, Some(ResultStatus::Failed), usize::MAX).await? {
+        found.entry(result.region).or_default().push(result.account);
+    }
+    for mut positions in operation.rollout.iter().flat_map(Rollout::lanes).map(Lane::unstarted).collect::<Vec<_>>() {
         while !positions.is_empty() {
             let chunk = targets::containing(tx, operation.key, positions.start).await?;
-            accounts.extend(chunk.targets_from(positions.start).map(|target| target.account));
+            found
+                .entry(chunk.region.clone())
+                .or_default()
+                .extend(chunk.targets_from(positions.start).map(|target| target.account));
             positions.start = chunk.end();
         }
     }
-    Ok(accounts)
+    Ok(found)
 }

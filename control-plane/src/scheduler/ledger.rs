@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Instance, InstanceChange, InstanceKey, Inventory, OperationKey, Outcome, Revision, Rollout, Time, Values, Verdict,
+    Action, Instance, InstanceChange, InstanceKey, Inventory, OperationKey, Outcome, Revision, Rollout, Time, Values,
+    Verdict,
 };
 
 use super::context::Context;
@@ -24,7 +25,8 @@ pub(super) struct Ledger {
     updates: Vec<InstanceUpdate>,
     visits: Vec<Visit>,
     removed: Vec<InstanceKey>,
-    pub overrides: Vec<(InstanceKey, Values)>,
+    /// New overrides and inputs.
+    pub values: Vec<(InstanceKey, Values, Values)>,
 }
 
 /// How one target ended, and who says so.
@@ -47,7 +49,7 @@ impl Ledger {
             updates: Vec::new(),
             visits: Vec::new(),
             removed: Vec::new(),
-            overrides: Vec::new(),
+            values: Vec::new(),
         }
     }
 
@@ -93,15 +95,19 @@ impl Ledger {
             worker: worker.to_owned(),
             gate: outcome.gate.clone(),
             ended_at: Some(self.now),
+            changes: outcome.changes.clone(),
+            unit: None,
         };
-        let event = self.events.entry(context.key).or_insert_with(|| Outcomes {
-            set: context.set_key,
-            operation: context.key,
-            revision,
-            actor: context.requested_by.clone(),
-            sequences: result.sequence..=result.sequence,
-        });
-        event.sequences = *event.sequences.start()..=result.sequence;
+        if context.plan.action != Action::Preview {
+            let event = self.events.entry(context.key).or_insert_with(|| Outcomes {
+                set: context.set_key,
+                operation: context.key,
+                revision,
+                actor: context.requested_by.clone(),
+                sequences: result.sequence..=result.sequence,
+            });
+            event.sequences = *event.sequences.start()..=result.sequence;
+        }
         METRICS.count_outcome(result.status);
         self.results.push((context.key, result));
         let change = InstanceChange::after(context.plan.action, revision, outcome.verdict);
@@ -121,9 +127,10 @@ impl Ledger {
         operation: OperationKey,
         key: InstanceKey,
         change: InstanceChange,
-        Outcome { reason, stack_id, outputs, inventory, drifts: resources, .. }: Outcome,
+        Outcome { verdict, reason, stack_id, outputs, inventory, drifts: resources, .. }: Outcome,
     ) {
         match change {
+            InstanceChange::Nothing => {}
             InstanceChange::Remove => self.removed.push(key),
             InstanceChange::Visited => self.visits.push(Visit { key, operation, drift: None, resources }),
             InstanceChange::Checked(status) => {
@@ -131,6 +138,7 @@ impl Ledger {
             }
             InstanceChange::Update { status, detail, deployed_revision } => {
                 self.updates.push(InstanceUpdate {
+                    is_intact: verdict.leaves_intact(),
                     key,
                     operation,
                     status,
@@ -149,7 +157,7 @@ impl Ledger {
     pub async fn write(mut self, tx: &mut Transaction) -> Result<Vec<Running>> {
         results::insert(tx, &self.results).await?;
         events::of_outcomes(tx, self.events.values(), self.now).await?;
-        instances::set_overrides(tx, &self.overrides).await?;
+        instances::set_values(tx, &self.values).await?;
         instances::update(tx, &self.updates).await?;
         instances::visit(tx, &self.visits).await?;
         instances::delete(tx, &self.removed).await?;

@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    AccountId, Choice, Instance, InstanceFilter, Population, Region, Rollout, Selection, SetKey, Survey, Values,
+    AccountId, Choice, Instance, InstanceFilter, Population, Region, Rollout, Selection, SetKey, Start, Survey, Values,
 };
+
+use stackfleet_template::Template;
 
 use super::CHUNK;
 use super::context::Context;
+use super::inputs::{self, Deploying};
 use crate::store::instances::{self, NewInstance};
 use crate::store::targets::{self, Chunk};
 use crate::store::{Result, Transaction};
@@ -18,25 +21,29 @@ const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
 const LEAST_COST: usize = 50;
 
 /// Accounts of one region that a selection must decide on, each with its instance if it has one.
-struct Candidates {
+pub(crate) struct Candidates {
     pub accounts: Vec<(AccountId, Option<Instance>)>,
     /// Absent if these are the region's last.
     pub resume_after: Option<AccountId>,
 }
 
 /// `set` is absent for a set that is not stored yet.
-async fn candidates(
+pub(crate) async fn candidates(
     tx: &mut Transaction,
     set: Option<SetKey>,
-    selection: &Selection,
+    (selection, deploying): (&Selection, Deploying<'_>),
     (region, after): (&Region, Option<&AccountId>),
 ) -> Result<Candidates> {
     let named = selection.candidates(region, after, CHUNK);
-    let existing = match (set, &named) {
+    let mut existing = match (set, &named) {
         (None, _) => Vec::new(),
         (Some(set), Some(accounts)) => instances::by_accounts(tx, set, region, accounts).await?,
         (Some(set), None) => instances::page(tx, set, region, &InstanceFilter::default(), after, CHUNK).await?,
     };
+    if matches!(selection, Selection::Behind { .. }) {
+        let offered = inputs::offered(tx, deploying, &existing.iter().collect::<Vec<_>>()).await?;
+        existing.iter_mut().zip(&offered).for_each(|(instance, offered)| instance.note_inputs(offered));
+    }
     let mut accounts: BTreeMap<_, _> = named.into_iter().flatten().map(|account| (account.clone(), None)).collect();
     accounts.extend(existing.into_iter().map(|instance| (instance.account.clone(), Some(instance))));
     let resume_after = accounts.keys().next_back().filter(|_| accounts.len() == CHUNK).cloned();
@@ -47,14 +54,15 @@ async fn candidates(
 pub(crate) async fn survey(
     tx: &mut Transaction,
     (set, population): (Option<SetKey>, &Population),
-    selection: &Selection,
+    (start, template): (&Start, &Template),
     is_enough: fn(&Survey) -> bool,
 ) -> crate::error::Result<Survey> {
-    let mut survey = Survey::default();
+    let (mut survey, selection) = (Survey::default(), &start.selection);
     for region in selection.regions(population) {
         let mut after = None;
         while !is_enough(&survey) {
-            let candidates = candidates(tx, set, selection, (&region, after.as_ref())).await?;
+            let candidates =
+                candidates(tx, set, (selection, Deploying::of(start, template)), (&region, after.as_ref())).await?;
             for (account, instance) in &candidates.accounts {
                 survey.note(&region, &selection.choose(account, &region, instance.as_ref())?, instance.as_ref());
             }
@@ -75,13 +83,23 @@ pub(super) async fn advance(
     let mut cost = 0;
     while let Some((region, after)) = rollout.listing().filter(|_| cost < ACCOUNTS_PER_TURN) {
         let Candidates { accounts, resume_after } =
-            candidates(tx, Some(context.set_key), selection, (region, after)).await?;
+            candidates(tx, Some(context.set_key), (selection, context.deploying()), (region, after)).await?;
         cost += accounts.len().max(LEAST_COST);
         let region = region.clone();
 
-        let (mut members, mut moved, mut new) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut members, mut moved, mut new, mut restored) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (account, instance) in accounts {
-            match (selection.choose(&account, &region, instance.as_ref()), instance) {
+            if !rollout.is_listing(&account, &context.plan.cohorts) {
+                continue;
+            }
+            let choice = selection
+                .choose(&account, &region, instance.as_ref())
+                .map(|choice| context.plan.narrow(choice, instance.as_ref()));
+            if choice.as_ref().is_ok_and(Choice::is_target) {
+                rollout.note_listed(&account, members.len() + new.len() + 1);
+            }
+            match (choice, instance) {
+                (Ok(Choice::Restore), Some(instance)) => restored.push(instance.key),
                 (Ok(Choice::Include), Some(instance)) => members.push((account, instance.key)),
                 (Ok(Choice::Move(placement)), Some(instance)) => {
                     members.push((account, instance.key));
@@ -100,6 +118,7 @@ pub(super) async fn advance(
             }
         }
         instances::set_placements(tx, &moved).await?;
+        instances::restore(tx, &restored, context.plan.revision).await?;
         let overrides = context.plan.overrides_after(&Values::default(), &context.release.template);
         members.extend(instances::insert(tx, context.set_key, &region, &overrides, &new).await?);
         members.sort_unstable();

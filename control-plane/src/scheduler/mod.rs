@@ -7,6 +7,7 @@ mod context;
 mod dispatch;
 pub(crate) mod engine;
 mod fleet;
+pub(crate) mod inputs;
 pub(crate) mod launch;
 mod ledger;
 pub(crate) mod listing;
@@ -18,6 +19,7 @@ pub(crate) mod spans;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use context::Release;
 pub(crate) use protocol::{Assignment, FromWorker, Hello, Input, Task, ToWorker};
 pub(crate) use runner::{Scheduler, announce_end};
 

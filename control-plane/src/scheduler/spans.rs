@@ -86,7 +86,8 @@ pub(crate) fn export(set: &SetName, operation: &Operation) {
     let Some(rollout) = &operation.rollout else { return };
     for (lane, start) in rollout.lanes().iter().filter_map(|lane| Some((lane, lane.started_at?))) {
         let counts = rollout.counts([lane]);
-        let attributes = vec![("region", lane.region.to_string()), ("targets", counts.total.to_string())];
+        let mut attributes = vec![("region", lane.region.to_string()), ("targets", counts.total.to_string())];
+        attributes.extend(rollout.wave_of(lane).map(|wave| ("wave", wave.to_string())));
         let error = (counts.failed > 0).then(|| format!("{} failed", counts.failed));
         spans.of_lane(lane).export(&whole, past("region", start, lane.ended_at.unwrap_or(end), attributes, error));
     }

@@ -51,7 +51,11 @@ impl Service {
         let instance = instances::by_keys(&mut tx, &[lease.target.instance]).await?.pop().ok_or_else(refusal)?;
         let (set, plan) =
             (operations::get(&mut tx, lease.operation).await?.set, operations::plan(&mut tx, lease.operation).await?);
-        let definition = sets::definition(&mut tx, set, plan.revision_for(&instance)).await?;
+        let revision = plan.revision_for(&instance);
+        let definition = match plan.draft {
+            Some(draft) => draft,
+            None => sets::definition(&mut tx, set, revision).await?,
+        };
         if definition.template != *digest && !definition.environment.files.values().any(|file| file == digest) {
             Err(refusal())?;
         }

@@ -2,12 +2,15 @@
 
 use std::time::Duration;
 
+use stackfleet_domain::{Change, Preferences, Request};
+use stackfleet_proto::trace;
 use tokio::time::Instant;
 
 use super::Service;
 use crate::clock;
 use crate::error::Result;
-use crate::store::history;
+use crate::scheduler::launch;
+use crate::store::{Stamp, history, operations, sets};
 
 const BRIEFLY: Duration = Duration::from_secs(1);
 const PRUNING: Duration = Duration::from_secs(60);
@@ -32,7 +35,31 @@ impl Service {
             let Some(retention) = retention else { return };
             every(PRUNING.min(retention), "prune history", || self.prune(retention)).await;
         };
-        tokio::join!(pruning, every(BRIEFLY, "read the credentials", || self.gate.note_ended()));
+        tokio::join!(
+            pruning,
+            every(BRIEFLY, "read the credentials", || self.gate.note_ended()),
+            every(BRIEFLY, "schedule checks for drift", || self.check_drift())
+        );
+    }
+
+    /// A set that is empty, or is still being checked, misses its turn.
+    async fn check_drift(&self) -> Result<()> {
+        while sets::due_for_drift(&mut self.store.read().await?, clock::now()).await?.is_some() {
+            let mut tx = self.store.write().await?;
+            let stamp = Stamp { by: "(schedule)", at: clock::now() };
+            let Some(stored) = sets::due_for_drift(&mut tx, stamp.at).await? else { break };
+            sets::schedule_drift(&mut tx, stored.key, &stored.set, stamp.at).await?;
+            if !sets::population(&mut tx, stored.key).await?.is_empty()
+                && !operations::is_checking_drift(&mut tx, stored.key).await?
+            {
+                let request = Request { preferences: Preferences::for_reading(), ..Request::new(Change::DetectDrift) };
+                let traceparent = trace::traceparent(&tracing::info_span!("schedule")).unwrap_or_default();
+                launch::queue_own(&mut tx, &stored, (&request, &traceparent), stamp).await?;
+            }
+            tx.commit().await?;
+            self.scheduler.wake();
+        }
+        Ok(())
     }
 
     async fn prune(&self, retention: Duration) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use stackfleet_domain::{
-    AccountId, Instance, InstanceFilter, Inventory, OperationId, Outputs, Refusal, Region, ResourceDrift, ValueSource,
+    AccountId, Action, Instance, InstanceFilter, Inventory, OperationId, Outputs, Refusal, Region, ResourceDrift,
+    ValueSource,
 };
 
 use super::{Page, Parameters, SCANNED_PER_PAGE, Service, SetRef};
@@ -54,6 +55,7 @@ impl Service {
         &self,
         set: &SetRef,
         (mut filter, last_operation): (InstanceFilter, Option<OperationId>),
+        with_outputs: bool,
         cursor: Option<InstanceCursor>,
         size: usize,
     ) -> Result<Page<InstanceView, InstanceCursor>> {
@@ -63,9 +65,30 @@ impl Service {
             filter.last_operation =
                 Some(operations::find(&mut tx, stored.key, &id).await?.ok_or(Refusal::OperationNotFound(id))?.key);
         }
-        let Page { items, next } = scan(&mut tx, &stored, &filter, cursor, size).await?;
-        Ok(Page { items: views(&mut tx, items).await?, next })
+        let Page { items, mut next } = scan(&mut tx, &stored, &filter, cursor, size).await?;
+        let mut items = views(&mut tx, items).await?;
+        if with_outputs && let Some(kept) = add_outputs(&mut tx, &mut items).await? {
+            items.truncate(kept);
+            next = items.last().map(|view| InstanceCursor::at(&view.instance));
+        }
+        Ok(Page { items, next })
     }
+}
+
+/// Returns how many it got to, if more would make the page too large.
+async fn add_outputs(tx: &mut Transaction, views: &mut [InstanceView]) -> store::Result<Option<usize>> {
+    const AT_ONCE: usize = 50;
+    const PAGE_BYTES: usize = 2 << 20;
+    let mut bytes = 0;
+    for (index, part) in views.chunks_mut(AT_ONCE).enumerate() {
+        if bytes > PAGE_BYTES {
+            return Ok(Some(index * AT_ONCE));
+        }
+        let mut outputs = instances::outputs(tx, part.iter().map(|view| view.instance.key).collect::<Vec<_>>()).await?;
+        bytes += outputs.values().flatten().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        part.iter_mut().for_each(|view| view.outputs = outputs.remove(&view.instance.key).unwrap_or_default());
+    }
+    Ok(None)
 }
 
 async fn scan(
@@ -117,12 +140,15 @@ async fn derive(
     instances: &mut [Instance],
 ) -> store::Result<()> {
     instances.iter_mut().for_each(|instance| instance.derive_status(&stored.set.current_revisions));
-    for Operation { key, action, rollout, .. } in running {
+    for Operation { key, action, rollout, .. } in running.iter().filter(|one| one.action != Action::Preview) {
         let (Some(rollout), Some(first), Some(last)) = (rollout, instances.first(), instances.last()) else { continue };
         let chunks = targets::spanning(tx, *key, &first.region, (&first.account, &last.account)).await?;
         for instance in instances.iter_mut().filter(|instance| instance.state.last_operation != Some(*key)) {
             if let Some(position) = chunks.iter().find_map(|chunk| chunk.position_of(&instance.account)) {
-                instance.await_turn(*key, *action, rollout.status_without_outcome(position));
+                match rollout.wave_ahead(position) {
+                    Some(wave) => instance.await_wave(wave),
+                    None => instance.await_turn(*key, *action, rollout.status_without_outcome(position)),
+                }
             }
         }
     }

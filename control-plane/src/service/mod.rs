@@ -2,11 +2,14 @@
 
 mod credentials;
 mod fleet;
+mod forecast;
 mod housekeeping;
 mod instances;
 mod operations;
 mod organization;
+mod revisions;
 mod sets;
+mod steering;
 mod submit;
 mod watch;
 
@@ -19,10 +22,11 @@ use uuid::Uuid;
 pub(crate) use credentials::NewCredential;
 pub(crate) use fleet::{EventCursor, EventView};
 pub(crate) use instances::InstanceView;
-pub(crate) use operations::{OperationView, Wait};
+pub(crate) use operations::{OperationDetails, OperationView, Wait};
 pub(crate) use organization::Reorganized;
+pub(crate) use revisions::Comparison;
 pub(crate) use sets::{NewSet, SetView};
-pub(crate) use submit::{Submission, Submitted};
+pub(crate) use submit::{Foresight, Submission, Submitted};
 pub(crate) use watch::Progress;
 
 use crate::catalog::Catalog;

@@ -3,19 +3,19 @@
 use std::collections::HashMap;
 
 use stackfleet_domain::{
-    Caller, Driver, Halt, Need, OperationId, OperationKey, OperationStatus, Position, Refusal, Region, ResultStatus,
-    SetName,
+    Caller, Cause, Causes, Change, Driver, Hold, Need, OperationId, OperationKey, PermissionModel, Position, Refusal,
+    Region, ResultStatus, Rollout, SetName, StackSet, TargetSpec,
 };
 
-use super::{Page, SCANNED_PER_PAGE, Service, SetRef, stamp, standing};
+use super::{Page, SCANNED_PER_PAGE, Service, SetRef, standing};
 
 use crate::error::Result;
-use crate::scheduler::announce_end;
+use crate::scheduler::CHUNK;
 use crate::store::operations::{self, Blocker, Operation};
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
 use crate::store::targets::{self, Target};
-use crate::store::{self, Transaction, rollouts, sessions, sets};
+use crate::store::{self, Transaction, instances, rollouts, sessions, sets};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct OperationView {
@@ -38,6 +38,15 @@ pub(crate) enum Wait {
     Slots,
     #[strum(to_string = "the window is full")]
     Window,
+    #[strum(to_string = "{0}")]
+    Hold(Hold),
+}
+
+pub(crate) struct OperationDetails {
+    /// With the settings that the operation has.
+    pub set: StackSet,
+    pub targets: Option<TargetSpec>,
+    pub retain_stacks: bool,
 }
 
 pub(super) async fn view(
@@ -49,7 +58,9 @@ pub(super) async fn view(
         Blocker::Operation(set, id) => Wait::Turn(set, id),
         Blocker::NoRoom => Wait::Room,
     });
-    if let Some(rollout) =
+    if let Some(hold) = operation.rollout.as_ref().and_then(Rollout::hold) {
+        waiting_for = Some(Wait::Hold(hold));
+    } else if let Some(rollout) =
         operation.rollout.as_ref().filter(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes))
         && let Some(driver) = rollouts::driver(tx, operation.key).await?
     {
@@ -84,12 +95,6 @@ pub(super) async fn find(
 }
 
 impl Service {
-    pub async fn describe_operation(&self, set: &SetRef, id: Option<&OperationId>) -> Result<OperationView> {
-        let mut tx = self.store.read().await?;
-        let (stored, operation) = find(&mut tx, set, id).await?;
-        Ok(view(&mut tx, &stored, operation).await?)
-    }
-
     pub async fn list_operations(
         &self,
         set: &SetRef,
@@ -133,32 +138,34 @@ impl Service {
         Ok(Page { items, next: page.next })
     }
 
-    pub async fn stop_operation(&self, set: SetRef, id: Option<OperationId>) -> Result<OperationView> {
-        self.uninterrupted(async move |service| {
-            let mut tx = service.store.write().await?;
-            let (stored, Operation { key, id, status, .. }) = find(&mut tx, &set, id.as_ref()).await?;
-            let (next, stamp) = (status.on_stop(&id)?, stamp(&set.caller));
-            if next != status {
-                operations::steer(&mut tx, key, (next, "stopped"), stamp).await?;
-            }
-            if next == OperationStatus::Stopped {
-                let ending = (OperationStatus::Stopped, "cancelled before it started".to_owned());
-                operations::end(&mut tx, key, ending, None, stamp.at).await?;
-            } else {
-                let mut running = rollouts::by_keys(&mut tx, &[key]).await?;
-                running.iter_mut().for_each(|running| running.rollout.halt(Halt::Stopped));
-                rollouts::update(&mut tx, &running).await?;
-            }
-            let operation = operations::get(&mut tx, key).await?;
-            let view = view(&mut tx, &stored, operation).await?;
-            tx.commit().await?;
-            if next.has_ended() {
-                announce_end(&view.set, &view.operation);
-            }
-            service.scheduler.wake();
-            Ok(view)
-        })
-        .await
+    pub async fn list_causes(&self, set: &SetRef, id: Option<&OperationId>) -> Result<Vec<Cause>> {
+        let mut tx = self.store.read().await?;
+        let (key, mut causes, mut after) = (find(&mut tx, set, id).await?.1.key, Causes::default(), 0);
+        loop {
+            let failures = results::recorded_after(&mut tx, key, after, Some(ResultStatus::Failed), CHUNK).await?;
+            let Some(last) = failures.last() else { return Ok(causes.finish()) };
+            after = last.sequence;
+            failures.into_iter().for_each(|failure| causes.add(failure.account, failure.region, failure.reason));
+        }
+    }
+
+    pub async fn detail_operation(
+        &self,
+        set: &SetRef,
+        id: Option<&OperationId>,
+    ) -> Result<(OperationView, OperationDetails)> {
+        let mut tx = self.store.read().await?;
+        let (stored, operation) = find(&mut tx, set, id).await?;
+        let (change, mut set) = (operations::request(&mut tx, operation.key).await?.change, stored.set.clone());
+        let mut retain_stacks = matches!(change, Change::DeleteInstances { retain_stacks: true, .. });
+        if operation.started_at.is_some() {
+            let plan = operations::plan(&mut tx, operation.key).await?;
+            (set.settings, retain_stacks) = (plan.settings, plan.retain_stacks);
+        }
+        Ok((
+            view(&mut tx, &stored, operation).await?,
+            OperationDetails { set, targets: change.targets().cloned(), retain_stacks },
+        ))
     }
 
     /// The cursor is the next position to look at.
@@ -171,44 +178,68 @@ impl Service {
         size: usize,
     ) -> Result<Page<TargetResult, Position>> {
         let mut tx = self.store.read().await?;
-        let (_, Operation { key, rollout, .. }) = find(&mut tx, set, id).await?;
-        let Some(rollout) = rollout else { return Ok(Page { items: Vec::new(), next: None }) };
-        let total = rollout.counts(rollout.lanes()).total;
-        let after = |result: &TargetResult| result.position + 1;
-        if status.is_some_and(ResultStatus::is_outcome) {
-            return Ok(Page::of(results::by_position(&mut tx, key, from..total, status, size + 1).await?, size, after));
+        let (stored, operation) = find(&mut tx, set, id).await?;
+        let mut page = scan_results(&mut tx, operation, status, from, size).await?;
+        for run in page
+            .items
+            .chunk_by_mut(|one, next| one.region == next.region)
+            .filter(|_| stored.set.settings.permission_model == PermissionModel::ServiceManaged)
+            .collect::<Vec<_>>()
+        {
+            let accounts: Vec<_> = run.iter().map(|result| &result.account).collect();
+            let found = instances::by_accounts(&mut tx, stored.key, &run[0].region, &accounts).await?;
+            let mut units: HashMap<_, _> = found.into_iter().map(|one| (one.account, one.placement.unit)).collect();
+            run.iter_mut().for_each(|result| result.unit = units.remove(&result.account).flatten());
         }
-
-        let mut items = Vec::new();
-        let mut position = from;
-        while position < total && items.len() <= size {
-            if (position - from) as usize >= SCANNED_PER_PAGE {
-                return Ok(Page { items, next: Some(position) });
-            }
-            let chunk = targets::containing(&mut tx, key, position).await?;
-            let recorded = results::by_position(&mut tx, key, position..chunk.end(), None, usize::MAX).await?;
-            let mut recorded: HashMap<_, _> = recorded.into_iter().map(|result| (result.position, result)).collect();
-            let results = chunk.targets_from(position).map(|Target { position, account, region, .. }| {
-                recorded.remove(&position).unwrap_or_else(|| {
-                    let (status, reason) = rollout.status_without_outcome(position);
-                    let (reason, worker) = (reason.to_owned(), String::new());
-                    TargetResult {
-                        position,
-                        account,
-                        region,
-                        status,
-                        reason,
-                        sequence: 0,
-                        attempts: 0,
-                        worker,
-                        gate: None,
-                        ended_at: None,
-                    }
-                })
-            });
-            items.extend(results.filter(|result| status.is_none_or(|status| status == result.status)));
-            position = chunk.end();
-        }
-        Ok(Page::of(items, size, after))
+        Ok(page)
     }
+}
+
+async fn scan_results(
+    tx: &mut Transaction,
+    Operation { key, rollout, .. }: Operation,
+    status: Option<ResultStatus>,
+    from: Position,
+    size: usize,
+) -> Result<Page<TargetResult, Position>> {
+    let Some(rollout) = rollout else { return Ok(Page { items: Vec::new(), next: None }) };
+    let total = rollout.total();
+    let after = |result: &TargetResult| result.position + 1;
+    if status.is_some_and(ResultStatus::is_outcome) {
+        return Ok(Page::of(results::by_position(tx, key, from..total, status, size + 1).await?, size, after));
+    }
+
+    let mut items = Vec::new();
+    let mut position = from;
+    while position < total && items.len() <= size {
+        if (position - from) as usize >= SCANNED_PER_PAGE {
+            return Ok(Page { items, next: Some(position) });
+        }
+        let chunk = targets::containing(tx, key, position).await?;
+        let recorded = results::by_position(tx, key, position..chunk.end(), None, usize::MAX).await?;
+        let mut recorded: HashMap<_, _> = recorded.into_iter().map(|result| (result.position, result)).collect();
+        let results = chunk.targets_from(position).map(|Target { position, account, region, .. }| {
+            recorded.remove(&position).unwrap_or_else(|| {
+                let (status, reason) = rollout.status_without_outcome(position);
+                let (reason, worker) = (reason.to_owned(), String::new());
+                TargetResult {
+                    position,
+                    account,
+                    region,
+                    status,
+                    reason,
+                    sequence: 0,
+                    attempts: 0,
+                    worker,
+                    gate: None,
+                    ended_at: None,
+                    changes: Vec::new(),
+                    unit: None,
+                }
+            })
+        });
+        items.extend(results.filter(|result| status.is_none_or(|status| status == result.status)));
+        position = chunk.end();
+    }
+    Ok(Page::of(items, size, after))
 }

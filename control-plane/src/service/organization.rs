@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use stackfleet_domain::{
-    Caller, Change, Losses, OperationId, OperationKey, Organization, OrganizationChange, Refusal, Request, Turnover,
-    dependency_order, resolve,
+    Caller, Change, Forecast, Losses, OperationId, OperationKey, Organization, OrganizationChange, Refusal, Request,
+    SetName, Turnover, dependency_order, resolve,
 };
 use uuid::Uuid;
 
@@ -22,6 +22,8 @@ use crate::store::{Transaction, organization, queue};
 pub(crate) struct Reorganized {
     pub turnover: Turnover,
     pub operations: Vec<OperationView>,
+    /// In place of the operations, in a dry run.
+    pub forecasts: Vec<(SetName, Forecast)>,
 }
 
 impl Service {
@@ -36,7 +38,7 @@ impl Service {
         &self,
         caller: Caller,
         change: OrganizationChange,
-        is_confirmed: bool,
+        (is_confirmed, is_dry_run): (bool, bool),
         traceparent: String,
     ) -> Result<Reorganized> {
         self.uninterrupted(async move |service| {
@@ -45,7 +47,11 @@ impl Service {
             access.check_may_change(&caller)?;
             let before = service.catalog.organization(&mut tx).await?;
             let after = change.apply(before.as_deref())?;
-            let mut done = Reorganized { turnover: after.turnover_since(before.as_deref()), operations: Vec::new() };
+            let mut done = Reorganized {
+                turnover: after.turnover_since(before.as_deref()),
+                operations: Vec::new(),
+                forecasts: Vec::new(),
+            };
             if before.as_deref() == Some(&after) {
                 return Ok(done);
             }
@@ -66,9 +72,15 @@ impl Service {
             if let Some(before) = before {
                 let losses;
                 (done.operations, losses) = service.follow(&mut tx, (&before, &after), &caller, &traceparent).await?;
-                if !is_confirmed {
+                if !is_confirmed && !is_dry_run {
                     losses.check_unconfirmed(&before, &after)?;
                 }
+            }
+            if is_dry_run {
+                for OperationView { set, operation, .. } in std::mem::take(&mut done.operations) {
+                    done.forecasts.push((set, service.forecast_queued(&mut tx, &operation).await?));
+                }
+                return Ok(done);
             }
             tx.commit().await?;
             service.scheduler.wake();
@@ -125,6 +137,14 @@ impl Service {
         Ok((views, losses))
     }
 
+    async fn forecast_queued(&self, tx: &mut Transaction, operation: &operations::Operation) -> Result<Forecast> {
+        let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, operation.key).await?);
+        let surroundings = Surroundings::of_request(tx, &self.catalog, &stored, &request).await?;
+        let template = self.catalog.get(tx, &stored.set.definition.template).await?;
+        let start = resolve(&request, operation.action, &stored.set, &template, &surroundings.circumstances())?;
+        self.forecast(tx, (Some(&stored), &surroundings), (&[start], &template), Default::default()).await
+    }
+
     /// Keeps operations that would do nothing out of a set's history.
     async fn is_idle_and_unaffected(
         &self,
@@ -141,7 +161,7 @@ impl Service {
         else {
             return Ok(false);
         };
-        let survey = listing::survey(tx, (Some(stored.key), &surroundings.population), &start.selection, |survey| {
+        let survey = listing::survey(tx, (Some(stored.key), &surroundings.population), (&start, &template), |survey| {
             survey.has_effect
         })
         .await?;

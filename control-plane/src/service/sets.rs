@@ -1,8 +1,10 @@
 //! Requests about stack sets that start no operation.
 
+use std::sync::Arc;
+
 use stackfleet_domain::{
-    AWAITED_TEMPLATE, AccountId, Caller, Change, Driver, OperationId, Population, Preferences, Refusal, Request,
-    RequestToken, SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
+    AWAITED_TEMPLATE, AccountId, Caller, Change, Driver, OperationId, Population, Refusal, Request, RequestToken,
+    SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
 };
 use stackfleet_template::Template;
 use uuid::Uuid;
@@ -26,6 +28,7 @@ pub(crate) struct NewSet {
     pub stack: Option<StackId>,
     pub token: Option<RequestToken>,
     pub traceparent: String,
+    pub is_dry_run: bool,
 }
 
 pub(crate) struct SetView {
@@ -38,7 +41,7 @@ pub(crate) struct SetView {
 impl Service {
     /// A set that is made from a stack comes with the operation that imports it.
     pub async fn create_set(&self, new: NewSet) -> Result<(SetView, Option<OperationView>)> {
-        let NewSet { caller, name, driver, mut patch, upload, files, stack, token, traceparent } = new;
+        let NewSet { caller, name, driver, mut patch, upload, files, stack, token, traceparent, is_dry_run } = new;
         let upload = match (upload, &stack) {
             (Some(upload), None) => upload,
             (None, Some(_)) => self.catalog.check(AWAITED_TEMPLATE.to_owned()).await?,
@@ -65,7 +68,7 @@ impl Service {
             let mut operation = None;
             if let Some(stack) = stack {
                 let change = Change::Import { stacks: vec![stack], units: Vec::new(), defines_set: true };
-                let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+                let request = Request::new(change);
                 // Named after the set, so that a repeated request finds it.
                 let submission = Submission {
                     id: OperationId::generated(stored.set.uuid),
@@ -75,6 +78,9 @@ impl Service {
                 operation = service.enqueue(&mut tx, &submission, None).await?.pop();
             }
             let view = service.view_set(&mut tx, stored).await?;
+            if is_dry_run {
+                return Ok((view, None));
+            }
             tx.commit().await?;
             service.scheduler.wake();
             Ok((view, operation))
@@ -100,12 +106,13 @@ impl Service {
         Ok((new, surroundings))
     }
 
-    /// Also returns the template's text.
-    pub async fn describe_set(&self, set: &SetRef) -> Result<(SetView, String)> {
+    /// Also returns the template, and its text.
+    pub async fn describe_set(&self, set: &SetRef) -> Result<(SetView, Arc<Template>, String)> {
         let mut tx = self.store.read().await?;
         let stored = set.get(&mut tx).await?;
         let body = templates::body(&mut tx, &stored.set.definition.template).await?.unwrap_or_default();
-        Ok((self.view_set(&mut tx, stored).await?, body))
+        let template = self.catalog.get(&mut tx, &stored.set.definition.template).await?;
+        Ok((self.view_set(&mut tx, stored).await?, template, body))
     }
 
     pub async fn list_sets(
@@ -131,7 +138,7 @@ impl Service {
     }
 
     /// Returns whether there was such a set.
-    pub async fn delete_set(&self, set: SetRef) -> Result<bool> {
+    pub async fn delete_set(&self, set: SetRef, is_dry_run: bool) -> Result<bool> {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
             let Some(stored) = set.find_active(&mut tx).await? else { return Ok(false) };
@@ -145,7 +152,9 @@ impl Service {
             sets::mark_deleted(&mut tx, stored.key, stamp(&set.caller)).await?;
             drop_dependencies(&mut tx, &set.caller, &stored.set.scope.administrator, |id| id.uuid == stored.set.uuid)
                 .await?;
-            tx.commit().await?;
+            if !is_dry_run {
+                tx.commit().await?;
+            }
             Ok(true)
         })
         .await

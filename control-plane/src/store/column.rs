@@ -10,6 +10,7 @@ use sqlx::postgres::PgRow;
 use sqlx::sqlite::SqliteRow;
 use sqlx::{Row as _, ValueRef};
 use stackfleet_domain::*;
+use stackfleet_template::ResourceChange;
 use uuid::Uuid;
 
 use super::events::Kind;
@@ -160,7 +161,7 @@ macro_rules! sparse_columns {
         }
     )*};
 }
-sparse_columns!(Vec<ResourceDrift>, BTreeMap<String, String>);
+sparse_columns!(Vec<ResourceDrift>, Vec<ResourceChange>, BTreeMap<String, String>);
 
 /// All are encrypted: a later template can make any of them a secret.
 impl ToCell for Values {

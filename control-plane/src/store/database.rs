@@ -88,6 +88,11 @@ impl Store {
         tx.commit().await.map(|()| store)
     }
 
+    /// A digest that nobody without the key could work out, and so could not test guesses against.
+    pub fn keyed_digest(&self, text: String) -> String {
+        stackfleet_domain::Digest::of(&self.keys.seal(text)).to_string()
+    }
+
     /// The name of SQLite's file, with another extension.
     pub fn file_beside(&self, extension: &str) -> Option<PathBuf> {
         let Pools::Sqlite { writer, .. } = &self.pools else { return None };

@@ -29,6 +29,7 @@ pub struct InstanceUpdate {
     pub deployed_revision: Option<Revision>,
     pub outputs: Outputs,
     pub inventory: Option<Inventory>,
+    pub is_intact: Option<bool>,
 }
 
 /// An operation's visit that leaves the statuses as they are. With a status, it was a check for drift.
@@ -42,7 +43,7 @@ pub struct Visit {
 fn select() -> Sql {
     sql("SELECT id, account, region, stack_name, stack_id, rule_values, unit, is_departed, overrides,
             deployed_revision, deployed_rule_values, deployed_overrides, status, detail, reason, last_operation,
-            drift_status, drift_checked_at
+            drift_status, drift_checked_at, inputs, is_intact
          FROM instance")
 }
 
@@ -65,6 +66,8 @@ fn read(row: &mut Row) -> Result<Instance> {
         },
         drift: row.take::<Option<_>>()?.unwrap_or_default(),
         drift_checked_at: row.take()?,
+        inputs: row.take()?,
+        is_intact: row.take()?,
     })
 }
 
@@ -107,6 +110,7 @@ pub async fn page(
         .push_some("AND detail = ?", filter.detail)
         .push_some("AND COALESCE(drift_status, 'NOT_CHECKED') = ?", filter.drift)
         .push_some("AND last_operation = ?", filter.last_operation)
+        .push_some("AND deployed_revision = ?", filter.deployed_revision)
         .push("ORDER BY account LIMIT ?")
         .bind(most)
         .rows(tx, read)
@@ -119,6 +123,15 @@ pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs,
         .bind(key)
         .one(tx, |row| Ok((row.take()?, row.take_json::<Option<_>>()?.unwrap_or_default(), row.take()?)))
         .await
+}
+
+/// Of those that have been deployed.
+pub async fn outputs(
+    tx: &mut Transaction,
+    keys: impl IntoIterator<Item = InstanceKey>,
+) -> Result<BTreeMap<InstanceKey, Outputs>> {
+    let select = sql("SELECT id, outputs FROM instance WHERE id IN ? AND deployed_revision IS NOT NULL").list(keys);
+    Ok(select.rows(tx, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
 }
 
 /// Each combination of rule values and overrides that the set's instances have.
@@ -167,9 +180,9 @@ pub async fn insert(
         return Ok(Vec::new());
     }
     sets::add_to_population(tx, BTreeMap::from([((set, region.clone()), instances.len() as i64)])).await?;
-    sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, is_departed, account, stack_name,
-             rule_values, unit)
-         SELECT ?, ?, ?, ?, ?, '', 0, account, stack_name, rule_values, unit FROM ? RETURNING account, id")
+    sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, is_departed, is_intact, account,
+             stack_name, rule_values, unit)
+         SELECT ?, ?, ?, ?, ?, '', 0, 0, account, stack_name, rule_values, unit FROM ? RETURNING account, id")
     .bind(set)
     .bind(region)
     .bind(overrides)
@@ -212,9 +225,23 @@ pub async fn visit(tx: &mut Transaction, visits: &[Visit]) -> Result<()> {
     .await
 }
 
-pub async fn set_overrides(tx: &mut Transaction, overrides: &[(InstanceKey, Values)]) -> Result<()> {
-    sql("UPDATE instance SET overrides = batch.overrides FROM ?")
-        .batch(["id", "overrides"], overrides.iter().map(|(key, values)| [key.cell(), values.cell()]))
+/// For instances whose stacks have the definition that their set has returned to, as `revision`.
+pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revision) -> Result<()> {
+    sql("UPDATE instance SET status = 'CURRENT', detail = 'SUCCEEDED', reason = '', deployed_revision = ? FROM ?")
+        .bind(revision)
+        .batch(["id"], keys.iter().map(|key| [key.cell()]))
+        .join_by_id("instance")
+        .execute(tx)
+        .await
+}
+
+/// Overrides, and then inputs.
+pub async fn set_values(tx: &mut Transaction, all: &[(InstanceKey, Values, Values)]) -> Result<()> {
+    sql("UPDATE instance SET overrides = batch.overrides, inputs = batch.inputs FROM ?")
+        .batch(
+            ["id", "overrides", "inputs"],
+            all.iter().map(|(key, overrides, inputs)| [key.cell(), overrides.cell(), inputs.cell()]),
+        )
         .join_by_id("instance")
         .execute(tx)
         .await
@@ -222,8 +249,18 @@ pub async fn set_overrides(tx: &mut Transaction, overrides: &[(InstanceKey, Valu
 
 pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<()> {
     let row = |update: &InstanceUpdate| {
-        let InstanceUpdate { key, operation, status, detail, reason, stack_id, deployed_revision, outputs, inventory } =
-            update;
+        let InstanceUpdate {
+            key,
+            operation,
+            status,
+            detail,
+            reason,
+            stack_id,
+            deployed_revision,
+            outputs,
+            inventory,
+            is_intact,
+        } = update;
         [
             key.cell(),
             operation.cell(),
@@ -234,6 +271,7 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
             deployed_revision.cell(),
             outputs.cell(),
             inventory.as_ref().map(Json).cell(),
+            is_intact.cell(),
         ]
     };
     sql("UPDATE instance SET
@@ -244,10 +282,11 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
              deployed_rule_values = CASE WHEN batch.revision IS NULL THEN deployed_rule_values ELSE rule_values END,
              deployed_overrides = CASE WHEN batch.revision IS NULL THEN deployed_overrides ELSE overrides END,
              inventory = COALESCE(batch.inventory, instance.inventory),
+             is_intact = COALESCE(batch.is_intact, instance.is_intact),
              outputs = CASE WHEN batch.revision IS NULL THEN instance.outputs ELSE batch.outputs END
          FROM ?")
     .batch(
-        ["id", "operation", "status", "detail", "reason", "stack_id", "revision", "outputs", "inventory"],
+        ["id", "operation", "status", "detail", "reason", "stack_id", "revision", "outputs", "inventory", "is_intact"],
         updates.iter().map(row),
     )
     .join_by_id("instance")

@@ -16,12 +16,13 @@ use super::{Result, Store, StoreError, Transaction};
 use crate::secret_file;
 
 /// Table, its integer key, and column.
-const SEALED_COLUMNS: [(&str, &str, &str); 12] = [
+const SEALED_COLUMNS: [(&str, &str, &str); 13] = [
     ("template", "id", "body"),
     ("stack_set", "id", "rules"),
     ("revision", "id", "definition"),
     ("instance", "id", "rule_values"),
     ("instance", "id", "overrides"),
+    ("instance", "id", "inputs"),
     ("instance", "id", "deployed_rule_values"),
     ("instance", "id", "deployed_overrides"),
     ("operation", "id", "expected"),

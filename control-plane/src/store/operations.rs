@@ -28,6 +28,7 @@ pub struct Operation {
     pub rollout: Option<Rollout>,
     pub traceparent: String,
     pub requested_by: String,
+    pub rolled_back_by: Option<OperationId>,
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
@@ -55,7 +56,7 @@ fn select() -> Sql {
             (SELECT name FROM stack_set WHERE id = (SELECT set_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by)),
             blocked_by, is_automatic, preferences, revision,
             COALESCE(final_rollout, (SELECT state FROM rollout WHERE rollout.id = operation.id)),
-            traceparent, requested_by, created_at, started_at, ended_at
+            traceparent, requested_by, rolled_back_by, created_at, started_at, ended_at
          FROM operation")
 }
 
@@ -77,6 +78,7 @@ fn read(row: &mut Row) -> Result<Operation> {
         rollout: row.take_json()?,
         traceparent: row.take()?,
         requested_by: row.take()?,
+        rolled_back_by: row.take()?,
         created_at: row.take()?,
         started_at: row.take()?,
         ended_at: row.take()?,
@@ -104,6 +106,18 @@ pub async fn page(
 ) -> Result<Vec<Operation>> {
     let older = select().push("WHERE set_id = ?").bind(set).push_some("AND id < ?", before);
     older.push("ORDER BY id DESC LIMIT ?").bind(most).rows(tx, read).await
+}
+
+/// The newest that changes stacks, other than `except`.
+pub async fn latest_change(tx: &mut Transaction, set: SetKey, except: &OperationId) -> Result<Option<Operation>> {
+    let changing = select().push("WHERE set_id = ? AND action NOT IN ('DETECT_DRIFT', 'PREVIEW') AND public_id <> ?");
+    changing.push("ORDER BY id DESC LIMIT 1").bind(set).bind(except).optional(tx, read).await
+}
+
+pub async fn is_checking_drift(tx: &mut Transaction, set: SetKey) -> Result<bool> {
+    let select =
+        sql("SELECT id FROM operation WHERE set_id = ? AND ended_at IS NULL AND action = 'DETECT_DRIFT' LIMIT 1");
+    Ok(select.bind(set).optional(tx, Row::take::<OperationKey>).await?.is_some())
 }
 
 pub async fn public_ids(
@@ -186,11 +200,21 @@ pub async fn mark_running(tx: &mut Transaction, key: OperationKey, start: &Start
 pub async fn steer(
     tx: &mut Transaction,
     key: OperationKey,
-    (status, what): (OperationStatus, &str),
+    (status, preferences): (OperationStatus, &Preferences),
+    what: &str,
     stamp: Stamp<'_>,
 ) -> Result<()> {
-    sql("UPDATE operation SET status = ? WHERE id = ?").bind(status).bind(key).execute(tx).await?;
+    sql("UPDATE operation SET status = ?, preferences = ? WHERE id = ?")
+        .bind(status)
+        .bind(Json(preferences))
+        .bind(key)
+        .execute(tx)
+        .await?;
     events::of_operation(tx, key, (Kind::OperationSteered, what), (Some(stamp.by), stamp.at)).await
+}
+
+pub async fn note_rollback(tx: &mut Transaction, key: OperationKey, by: &OperationId) -> Result<()> {
+    sql("UPDATE operation SET rolled_back_by = ? WHERE id = ?").bind(by).bind(key).execute(tx).await
 }
 
 pub async fn count_unfinished(tx: &mut Transaction) -> Result<Vec<(OperationStatus, i64)>> {

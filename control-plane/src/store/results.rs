@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use stackfleet_domain::{AccountId, GateResult, OperationKey, Position, Region, ResultStatus, Time};
+use stackfleet_domain::{AccountId, GateResult, OperationKey, Position, Region, ResultStatus, Time, UnitId};
+
+use stackfleet_template::ResourceChange;
 
 use super::column::{Json, Row, ToCell};
 use super::sql::{Sql, sql};
@@ -21,9 +23,13 @@ pub struct TargetResult {
     pub worker: String,
     pub gate: Option<GateResult>,
     pub ended_at: Option<Time>,
+    /// From a preview.
+    pub changes: Vec<ResourceChange>,
+    /// Not stored: lists add it.
+    pub unit: Option<UnitId>,
 }
 
-const COLUMNS: &str = "position, account, region, status, reason, sequence, attempts, worker, gate, ended_at";
+const COLUMNS: &str = "position, account, region, status, reason, sequence, attempts, worker, gate, ended_at, changes";
 
 fn select(operation: OperationKey, status: Option<ResultStatus>) -> Sql {
     sql("SELECT")
@@ -45,13 +51,27 @@ fn read(row: &mut Row) -> Result<TargetResult> {
         worker: row.take()?,
         gate: row.take_json()?,
         ended_at: row.take()?,
+        changes: row.take()?,
+        unit: None,
     })
 }
 
 pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult)]) -> Result<()> {
     let row = |(operation, result): &(OperationKey, TargetResult)| {
-        let TargetResult { position, account, region, status, reason, sequence, attempts, worker, gate, ended_at } =
-            result;
+        let TargetResult {
+            position,
+            account,
+            region,
+            status,
+            reason,
+            sequence,
+            attempts,
+            worker,
+            gate,
+            ended_at,
+            changes,
+            ..
+        } = result;
         [
             operation.cell(),
             position.cell(),
@@ -64,6 +84,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
             worker.cell(),
             gate.as_ref().map(Json).cell(),
             ended_at.cell(),
+            changes.cell(),
         ]
     };
     (sql("INSERT INTO result (operation,").push(COLUMNS).push(") SELECT * FROM ?"))
@@ -80,6 +101,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
                 "worker",
                 "gate",
                 "ended_at",
+                "changes",
             ],
             results.iter().map(row),
         )

@@ -27,7 +27,7 @@ impl Running {
 
     fn ready_for(&self) -> Option<&'static str> {
         match (self.rollout.need(), self.driver) {
-            (Need::Outcomes, _) => None,
+            (Need::Outcomes | Need::Release, _) => None,
             (Need::FreeSlots, Some(driver)) => Some(driver.into()),
             _ => Some(SCHEDULER),
         }
@@ -75,8 +75,13 @@ pub async fn wanting_slots(
     ready.push("ORDER BY in_flight, served_at LIMIT ?").bind(most).rows(tx, read).await
 }
 
-pub async fn with_chores(tx: &mut Transaction, parked: &[OperationKey], most: usize) -> Result<Vec<Running>> {
-    let ready = select().push("WHERE ready_for = ?").bind(SCHEDULER).except("id", parked);
+pub async fn with_chores(
+    tx: &mut Transaction,
+    now: Time,
+    parked: &[OperationKey],
+    most: usize,
+) -> Result<Vec<Running>> {
+    let ready = select().push("WHERE (ready_for = ? OR alarm_at <= ?)").bind(SCHEDULER).bind(now).except("id", parked);
     ready.push("ORDER BY served_at LIMIT ?").bind(most).rows(tx, read).await
 }
 
@@ -103,12 +108,16 @@ pub async fn update(tx: &mut Transaction, rollouts: &[Running]) -> Result<()> {
             served_at.cell(),
             leases_issued.cell(),
             Json(rollout).cell(),
+            rollout.alarm().cell(),
         ]
     };
     sql("UPDATE rollout SET ready_for = batch.ready_for, in_flight = batch.in_flight, served_at = batch.served_at,
-             leases_issued = batch.leases_issued, state = batch.state
+             leases_issued = batch.leases_issued, state = batch.state, alarm_at = batch.alarm_at
          FROM ?")
-    .batch(["id", "ready_for", "in_flight", "served_at", "leases_issued", "state"], rollouts.iter().map(row))
+    .batch(
+        ["id", "ready_for", "in_flight", "served_at", "leases_issued", "state", "alarm_at"],
+        rollouts.iter().map(row),
+    )
     .join_by_id("rollout")
     .execute(tx)
     .await

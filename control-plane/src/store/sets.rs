@@ -25,6 +25,13 @@ pub struct StoredSet {
     pub updated_at: Time,
 }
 
+pub struct StoredRevision {
+    pub number: Revision,
+    pub definition: Definition,
+    pub created_by: String,
+    pub created_at: Time,
+}
+
 fn select() -> Sql {
     sql("SELECT id, administrator, home_region, name, uuid, driver, settings, revision,
             (SELECT definition FROM revision WHERE set_id = stack_set.id AND number = stack_set.revision),
@@ -118,6 +125,7 @@ pub async fn insert(
     .one(tx, Row::take)
     .await?;
     insert_revision(tx, key, &set, stamp).await?;
+    schedule_drift(tx, key, &set, now).await?;
     events::of_set(tx, key, Kind::SetCreated, stamp).await?;
     Ok(StoredSet { key, set, status: SetStatus::Active, drift: None, request_token, created_at: now, updated_at: now })
 }
@@ -126,6 +134,9 @@ pub async fn insert(
 pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, stamp: Stamp<'_>) -> Result<()> {
     if *set == stored.set {
         return Ok(());
+    }
+    if set.settings.drift_interval != stored.set.settings.drift_interval {
+        schedule_drift(tx, stored.key, set, stamp.at).await?;
     }
     if set.revision != stored.set.revision {
         insert_revision(tx, stored.key, set, stamp).await?;
@@ -160,6 +171,25 @@ pub async fn definition(tx: &mut Transaction, key: SetKey, revision: Revision) -
         .await
 }
 
+/// Newest first.
+pub async fn revisions(
+    tx: &mut Transaction,
+    key: SetKey,
+    before: Option<Revision>,
+    most: usize,
+) -> Result<Vec<StoredRevision>> {
+    let read = |row: &mut Row| {
+        Ok(StoredRevision {
+            number: row.take()?,
+            definition: row.take_sealed_json()?,
+            created_by: row.take()?,
+            created_at: row.take()?,
+        })
+    };
+    let select = sql("SELECT number, definition, created_by, created_at FROM revision WHERE set_id = ?").bind(key);
+    select.push_some("AND number < ?", before).push("ORDER BY number DESC LIMIT ?").bind(most).rows(tx, read).await
+}
+
 /// In every home region, oldest first.
 pub async fn active(tx: &mut Transaction, administrator: &AccountId) -> Result<Vec<StoredSet>> {
     select().push("WHERE administrator = ? AND status = 'ACTIVE' ORDER BY id").bind(administrator).rows(tx, read).await
@@ -169,12 +199,22 @@ pub async fn hand_over(tx: &mut Transaction, from: &AccountId, to: &AccountId) -
     sql("UPDATE stack_set SET administrator = ? WHERE administrator = ?").bind(to).bind(from).execute(tx).await
 }
 
+pub async fn schedule_drift(tx: &mut Transaction, key: SetKey, set: &StackSet, now: Time) -> Result<()> {
+    let next =
+        Some(set.settings.drift_interval).filter(|interval| !interval.is_zero()).map(|interval| now.plus(interval));
+    sql("UPDATE stack_set SET next_drift_at = ? WHERE id = ?").bind(next).bind(key).execute(tx).await
+}
+
+pub async fn due_for_drift(tx: &mut Transaction, now: Time) -> Result<Option<StoredSet>> {
+    select().push("WHERE next_drift_at <= ? ORDER BY next_drift_at LIMIT 1").bind(now).optional(tx, read).await
+}
+
 pub async fn set_drift(tx: &mut Transaction, key: SetKey, drift: &DriftSummary) -> Result<()> {
     sql("UPDATE stack_set SET drift = ? WHERE id = ?").bind(Json(drift)).bind(key).execute(tx).await
 }
 
 pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, stamp: Stamp<'_>) -> Result<()> {
-    sql("UPDATE stack_set SET status = 'DELETED', updated_at = ? WHERE id = ?")
+    sql("UPDATE stack_set SET status = 'DELETED', next_drift_at = NULL, updated_at = ? WHERE id = ?")
         .bind(stamp.at)
         .bind(key)
         .execute(tx)

@@ -4,6 +4,7 @@ mod environment;
 pub(crate) mod parameter;
 
 use indexmap::IndexMap;
+use serde_json::Value as Json;
 
 pub use self::environment::HotEnvironment;
 use crate::diagnostic::{Position, Result, did_you_mean};
@@ -42,6 +43,9 @@ pub(crate) struct Hot {
     /// Each with the parameters that it is made from.
     pub outputs: IndexMap<String, Vec<String>>,
     pub files: Vec<FileReference>,
+    /// The sections `resources` and `conditions`, for comparing.
+    pub declarations: Json,
+    pub conditions: Json,
 }
 
 impl FileReference {
@@ -82,6 +86,8 @@ impl Hot {
         root.allow_keys(SECTIONS, "the template")?;
         root.require(VERSION_KEY, "the template")?.text(VERSION_KEY)?;
         let (mut hot, mut named) = (Self::default(), Vec::new());
+        [hot.declarations, hot.conditions] =
+            ["resources", "conditions"].map(|name| root.get(name).map(Node::to_json).unwrap_or_default());
         for (name, resource) in root.section("resources")? {
             let what = format!("resource `{name}`");
             resource.allow_keys(RESOURCE_KEYS, &what)?;

@@ -67,6 +67,16 @@ pub(crate) fn parse(name: &str, node: &Node, warnings: &mut Vec<Diagnostic>) -> 
         default: node.get("default").map(text_of),
         no_echo: flag("hidden")?,
         is_immutable: flag("immutable")?,
+        description: crate::parameter::description(node, "description"),
+        allowed_values: node
+            .get("constraints")
+            .into_iter()
+            .flat_map(Node::one_or_many)
+            .find_map(|one| one.get("allowed_values"))
+            .into_iter()
+            .flat_map(Node::one_or_many)
+            .map(text_of)
+            .collect(),
         checks: Checks::Hot(constraints),
     })
 }

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stackfleet_proto::v1::ResourceDrift;
+use stackfleet_proto::v1::{ResourceChange, ResourceDrift};
 
 use crate::job::{Deployed, Failure, Job, Observed};
 
@@ -33,6 +33,9 @@ pub(crate) trait Driver: Send + Sync {
 
     /// Compares the stack with the job's template and values, and changes nothing.
     async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure>;
+
+    /// Says what [`Driver::apply`] would change in a stack that exists, and changes nothing.
+    async fn preview(&self, job: &Job) -> Result<Vec<ResourceChange>, Failure>;
 
     /// Describes a stack that is fit to be imported, and changes nothing.
     async fn observe(&self, job: &Job) -> Result<Observed, Failure>;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stackfleet_proto::v1::ResourceDrift;
+use stackfleet_proto::v1::{ResourceChange, ResourceDrift};
 
 use super::Driver;
 use crate::job::{Deployed, Failure, Job, Observed};
@@ -25,6 +25,10 @@ impl Driver for Noop {
     }
 
     async fn detect_drift(&self, _: &Job) -> Result<Vec<ResourceDrift>, Failure> {
+        Ok(Vec::new())
+    }
+
+    async fn preview(&self, _: &Job) -> Result<Vec<ResourceChange>, Failure> {
         Ok(Vec::new())
     }
 

@@ -34,7 +34,7 @@ fn set() -> StackSet {
 }
 
 fn start(change: Change, source: &str) -> Result<Start, String> {
-    let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+    let request = Request::new(change);
     resolve(&request, request.action(false), &set(), &Template::parse(source).unwrap(), &Circumstances::NONE)
         .map_err(|refusal| refusal.to_string())
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use stackfleet_domain::{
     Amount, Audience, AutoDeployment, CallAs, Caller, Digest, Edit, Environment, EnvironmentChanges, Given, ListError,
-    MAX_LIST_BYTES, Preferences, Refusal, Region, SetPatch, TagChanges, TargetRule, TargetSpec, Value, ValueChanges,
-    Values, parse_account_list,
+    MAX_LIST_BYTES, OperationId, OutputRef, Preferences, Refusal, Region, SetPatch, TagChanges, TargetRule, TargetSpec,
+    Value, ValueChanges, Values, Wave, parse_account_list,
 };
 use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
@@ -101,27 +101,33 @@ pub(super) async fn listed<T: FromStr<Err: Display>>(
     }
 }
 
+pub(super) async fn template(service: &Service, given: Option<Template>) -> crate::error::Result<Option<Upload>> {
+    let body = match given {
+        Some(Template::TemplateBody(body)) => body,
+        Some(Template::TemplateUrl(url)) => {
+            let bytes = service.fetcher.fetch("template_url", &url, MAX_TEMPLATE_BYTES).await?;
+            stackfleet_template::decode(&bytes).map_err(|problem| Refusal::invalid("template_url", problem))?
+        }
+        None => return Ok(None),
+    };
+    service.catalog.check(body).await.map(Some)
+}
+
 pub(super) async fn spec(
     service: &Service,
     spec: Option<v1::StackSetSpec>,
 ) -> crate::error::Result<(SetPatch, Option<Upload>, Files)> {
     let spec = spec.unwrap_or_default();
-    let upload = match spec.template {
-        Some(Template::TemplateBody(body)) => Some(service.catalog.check(body).await?),
-        Some(Template::TemplateUrl(url)) => {
-            let bytes = service.fetcher.fetch("template_url", &url, MAX_TEMPLATE_BYTES).await?;
-            let body =
-                stackfleet_template::decode(&bytes).map_err(|problem| Refusal::invalid("template_url", problem))?;
-            Some(service.catalog.check(body).await?)
-        }
-        None => None,
-    };
+    let upload = template(service, spec.template).await?;
     let capabilities =
         |given: v1::Capabilities| given.names.iter().map(|name| one_of("capabilities", name)).collect::<Result<_>>();
     let mut files = Files::default();
     let patch = SetPatch {
         environment: spec.environment.map(|changes| environment(changes, &mut files)).transpose()?,
         timeout_minutes: spec.timeout_minutes,
+        waves: spec.waves.map(waves).transpose()?,
+        rollback_on_failure: spec.rollback_on_failure,
+        drift_interval: duration("drift_interval", spec.drift_interval)?,
         template: upload.as_ref().map(|upload| upload.digest.clone()),
         values: changes("parameters", spec.parameters)?,
         capabilities: spec.capabilities.map(capabilities).transpose()?,
@@ -186,14 +192,26 @@ pub(super) fn changes(field: &str, changes: Option<v1::ParameterChanges>) -> Res
 
 fn given(field: &str, values: Vec<v1::ParameterValue>) -> Result<BTreeMap<String, Given>> {
     let mut given = BTreeMap::new();
-    for v1::ParameterValue { name, value, use_previous_value } in values {
-        if use_previous_value && !value.is_empty() {
-            return Err(Refusal::invalid(field, format!("`{name}` has both a value and use_previous_value")));
+    for v1::ParameterValue { name, value, use_previous_value, from_output } in values {
+        if u8::from(use_previous_value) + u8::from(!value.is_empty()) + u8::from(from_output.is_some()) > 1 {
+            return Err(Refusal::invalid(
+                field,
+                format!("`{name}` has more than one of a value, use_previous_value and from_output"),
+            ));
         }
         if given.contains_key(&name) {
             return Err(Refusal::invalid(field, format!("`{name}` is given twice")));
         }
-        given.insert(name, if use_previous_value { Given::Previous } else { Given::Value(Value::new(value)) });
+        let value = match from_output {
+            Some(v1::OutputReference { output, .. }) if !(1..=255).contains(&output.len()) => {
+                return Err(Refusal::invalid(field, format!("`{name}` must name an output")));
+            }
+            Some(v1::OutputReference { stack_set, output }) => {
+                Value::from_output(OutputRef { set: required(field, &stack_set)?, output })
+            }
+            None => Value::new(value),
+        };
+        given.insert(name, if use_previous_value { Given::Previous } else { Given::Value(value) });
     }
     Ok(given)
 }
@@ -233,6 +251,35 @@ pub(super) async fn targets(service: &Service, targets: Option<v1::Targets>) -> 
         all_regions: targets.all_regions,
         instances: targets.instances.iter().map(pair).collect::<Result<_>>()?,
     })
+}
+
+pub(super) fn waves(given: v1::Waves) -> Result<Vec<Wave>> {
+    let wave = |(index, wave): (usize, v1::Wave)| {
+        let field = |name: &str| format!("waves[{index}].{name}");
+        let size = Amount::either("", wave.count, wave.percentage);
+        Ok(Wave {
+            name: required(&field("name"), &wave.name)?,
+            accounts: each(&field("accounts"), &wave.accounts)?,
+            units: each(&field("ous"), &wave.ous)?,
+            tags: wave.tags,
+            regions: each(&field("regions"), &wave.regions)?,
+            size: size.map_err(|_| Refusal::invalid(field("count"), "give a count or a percentage, not both"))?,
+            preferences: preferences(wave.preferences.unwrap_or_default())?,
+            bake: duration(&field("bake"), wave.bake)?.unwrap_or_default(),
+            needs_approval: wave.approval,
+        })
+    };
+    given.waves.into_iter().enumerate().map(wave).collect()
+}
+
+/// A set, and one of its operations or else the latest.
+pub(super) fn operation(
+    origin: &Origin,
+    scope: Option<v1::Scope>,
+    name: &str,
+    id: &str,
+) -> Result<(SetRef, Option<OperationId>)> {
+    Ok((set(origin, scope, name)?, optional("operation_id", id)?))
 }
 
 pub(super) fn rules(rules: Vec<v1::TargetRule>) -> Result<Vec<TargetRule>> {

@@ -2,8 +2,8 @@
 
 use prost_types::Timestamp;
 use stackfleet_domain::{
-    Action, Amount, Counts, Difference, DriftStatus, DriftSummary, Lane, PermissionModel, Preferences, ResourceDrift,
-    Rollout, StackResource, Time,
+    AccountId, Action, Amount, Counts, Difference, DriftStatus, DriftSummary, Hold, Lane, PermissionModel, Preferences,
+    Region, ResourceDrift, Rollout, StackResource, Stage, TargetSpec, Time, Wave,
 };
 use stackfleet_proto::v1;
 
@@ -21,6 +21,9 @@ pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -
         id: set.id().to_string(),
         arn: set.scope.arn(&set.id()),
         timeout_minutes: set.settings.timeout_minutes,
+        waves: set.settings.waves.iter().map(wave).collect(),
+        rollback_on_failure: set.settings.rollback_on_failure,
+        drift_interval: duration(set.settings.drift_interval),
         environment: Some(v1::Environment {
             parameter_defaults: texts(set.definition.environment.parameter_defaults.iter().map(|(name, _)| name)),
             resource_registry: serde_json::Value::from(set.definition.environment.resource_registry.clone())
@@ -158,6 +161,7 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         waiting_for: waiting_for.as_ref().map_or(v1::Wait::Unspecified, wait).into(),
         waiting_reason: text(waiting_for),
         requested_by: operation.requested_by,
+        rolled_back_by: text(operation.rolled_back_by),
         trace_id: text(Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id())),
         blocked_by,
         blocked_by_stack_set,
@@ -168,6 +172,7 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         revision: operation.revision.map(|revision| revision.0),
         counts: Some(counts(rollout.map(|rollout| rollout.counts(rollout.lanes())).unwrap_or_default())),
         regions: rollout.iter().flat_map(|rollout| rollout.lanes().iter().map(|lane| region(rollout, lane))).collect(),
+        waves: rollout.iter().flat_map(|rollout| rollout.waves().map(wave_progress)).collect(),
         create_time: Some(time(operation.created_at)),
         start_time: operation.started_at.map(time),
         end_time: operation.ended_at.map(time),
@@ -181,6 +186,61 @@ fn wait(wait: &Wait) -> v1::Wait {
         Wait::Worker(_) => v1::Wait::Worker,
         Wait::Slots => v1::Wait::Slots,
         Wait::Window => v1::Wait::Window,
+        Wait::Hold(Hold::Pause) => v1::Wait::Resumption,
+        Wait::Hold(Hold::Bake(_)) => v1::Wait::Bake,
+        Wait::Hold(Hold::Approval(_)) => v1::Wait::Approval,
+    }
+}
+
+fn wave_progress((stage, tally): (&Stage, Counts)) -> v1::WaveProgress {
+    let (approved_by, at) = stage.approval.clone().unzip();
+    v1::WaveProgress {
+        name: text(stage.name.as_ref()),
+        counts: Some(counts(tally)),
+        bake_end_time: stage.bake_ends_at.map(time),
+        awaits_approval: stage.awaits_approval,
+        approved_by: text(approved_by),
+        approve_time: at.map(time),
+    }
+}
+
+fn wave(wave: &Wave) -> v1::Wave {
+    let (count, percentage) = split(wave.size);
+    v1::Wave {
+        name: wave.name.to_string(),
+        accounts: texts(&wave.accounts),
+        ous: texts(&wave.units),
+        tags: wave.tags.clone(),
+        regions: texts(&wave.regions),
+        count,
+        percentage,
+        preferences: Some(preferences(&wave.preferences)),
+        bake: duration(wave.bake),
+        approval: wave.needs_approval,
+    }
+}
+
+/// Absent if it is zero.
+fn duration(duration: std::time::Duration) -> Option<prost_types::Duration> {
+    duration.try_into().ok().filter(|_| !duration.is_zero())
+}
+
+pub(super) fn places(places: Vec<(AccountId, Region)>) -> Vec<v1::InstanceName> {
+    places
+        .into_iter()
+        .map(|(account, region)| v1::InstanceName { account: account.to_string(), region: region.to_string() })
+        .collect()
+}
+
+pub(super) fn targets(TargetSpec { audience, regions, all_regions, instances }: TargetSpec) -> v1::Targets {
+    v1::Targets {
+        accounts: texts(audience.accounts),
+        regions: texts(regions),
+        ous: texts(audience.units),
+        filter: audience.filter.map_or(0, Wire::to_wire),
+        accounts_url: String::new(),
+        all_regions,
+        instances: places(instances),
     }
 }
 
@@ -188,6 +248,7 @@ fn region(rollout: &Rollout, lane: &Lane) -> v1::RegionProgress {
     let (tally, limits) = (rollout.counts([lane]), rollout.limits(lane));
     v1::RegionProgress {
         region: lane.region.to_string(),
+        wave: text(rollout.wave_of(lane)),
         counts: Some(counts(tally)),
         failure_tolerance: limits.tolerance,
         max_concurrent: limits.max_concurrent,
@@ -202,6 +263,7 @@ pub(super) fn result(result: TargetResult) -> v1::OperationResult {
         status: result.status.to_wire(),
         status_reason: result.reason,
         attempts: result.attempts,
+        ou: text(result.unit),
         worker: result.worker,
         gate: result.gate.map(|gate| v1::GateResult { status: gate.status.to_wire(), reason: gate.reason }),
         end_time: result.ended_at.map(time),
@@ -212,12 +274,16 @@ fn counts(Counts { total, pending, running, succeeded, failed, cancelled, skippe
     v1::Counts { total, pending, running, succeeded, failed, cancelled, skipped }
 }
 
-fn preferences(preferences: &Preferences) -> v1::Preferences {
-    let split = |amount| match amount {
+/// As a count and a percentage.
+fn split(amount: Option<Amount>) -> (Option<u32>, Option<u32>) {
+    match amount {
         None => (None, None),
         Some(Amount::Count(count)) => (Some(count), None),
         Some(Amount::Percentage(percentage)) => (None, Some(percentage)),
-    };
+    }
+}
+
+fn preferences(preferences: &Preferences) -> v1::Preferences {
     let (failure_tolerance_count, failure_tolerance_percentage) = split(preferences.failure_tolerance);
     let (max_concurrent_count, max_concurrent_percentage) = split(preferences.max_concurrent);
     v1::Preferences {
@@ -238,6 +304,9 @@ fn parameters(parameters: Parameters) -> Vec<v1::Parameter> {
         secret: value.is_secret(),
         source: source.to_wire(),
         resolved_value: String::new(),
+        from_output: value
+            .output()
+            .map(|source| v1::OutputReference { stack_set: source.set.to_string(), output: source.output.clone() }),
     });
     encoded.collect()
 }

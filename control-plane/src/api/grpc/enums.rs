@@ -2,6 +2,7 @@
 
 use stackfleet_domain::*;
 use stackfleet_proto::v1;
+use stackfleet_template::ResourceEffect;
 
 use crate::store::events::Kind;
 use crate::store::sessions::WorkerStatus;
@@ -33,7 +34,7 @@ macro_rules! pair {
 }
 
 pair! {
-    Action = Action { Create, Update, Delete, DetectDrift, Import }
+    Action = Action { Create, Update, Delete, DetectDrift, Import, Preview }
     AccountFilter = AccountFilter { None, Intersection, Difference, Union }
     AccountStatus = AccountStatus { Active, Suspended }
     DetectionStatus = DetectionStatus { InProgress, Completed, PartialSuccess, Failed, Stopped }
@@ -44,9 +45,11 @@ pair! {
     DetailedStatus = DetailedStatus { Pending, Running, Succeeded, Failed, Cancelled, Inoperable, SkippedSuspendedAccount, FailedImport }
     GateStatus = GateStatus { Succeeded, Failed, Skipped }
     InstanceStatus = InstanceStatus { Current, Outdated, Inoperable }
-    OperationStatus = OperationStatus { Queued, Running, Stopping, Stopped, Succeeded, Failed }
+    OperationStatus = OperationStatus { Queued, Running, Paused, Stopping, Stopped, Succeeded, Failed }
     RegionConcurrency = RegionConcurrency { Sequential, Parallel }
     ResultStatus = ResultStatus { Pending, Running, Succeeded, Failed, Cancelled, Skipped }
+    Effect = Effect { Delete, Release, Create, Update, Import, Check, Fail, Skip }
+    ResourceEffect = ResourceEffect { Remove, Replace, Add, Modify }
     Role = Role { Viewer, Operator, Admin, Worker }
     WorkerStatus = WorkerStatus { Ready, Draining, Disconnected }
     Kind = EventKind { SetCreated, SetUpdated, SetDeleted, OperationRequested, OperationStarted, OperationSteered, OperationEnded, InstanceChanged }

@@ -27,7 +27,10 @@ fn permission(method: &str) -> Option<Permission> {
         | "ListWorkers"
         | "WatchEvents"
         | "DescribeCaller"
-        | "ListRoleGrants" => Permission::Read,
+        | "ListRoleGrants"
+        | "ListRevisions"
+        | "CompareRevisions"
+        | "ListFailureCauses" => Permission::Read,
         "CreateStackSet"
         | "UpdateStackSet"
         | "ApplyStackSet"
@@ -37,7 +40,14 @@ fn permission(method: &str) -> Option<Permission> {
         | "CreateStackInstances"
         | "UpdateStackInstances"
         | "DeleteStackInstances"
-        | "StopOperation" => Permission::Operate,
+        | "StopOperation"
+        | "PauseOperation"
+        | "ResumeOperation"
+        | "ApproveOperation"
+        | "UpdateOperation"
+        | "RetryOperation"
+        | "RollBackStackSet"
+        | "ValidateTemplate" => Permission::Operate,
         "ImportOrganization" | "AddAccount" | "MoveAccount" | "SetAccountStatus" | "RemoveAccount" | "UpdateAccess"
         | "CreateCredential" | "ListCredentials" | "RevokeCredential" | "SetRoleGrant" => Permission::Administer,
         "Work" | "FetchTemplate" => Permission::Work,

@@ -7,6 +7,7 @@ mod enums;
 mod fleet;
 mod guard;
 mod organization;
+mod plans;
 mod stack_sets;
 mod status;
 pub(crate) mod workers;

@@ -7,7 +7,7 @@ use tonic::Request;
 
 use super::decode::{self, each, required};
 use super::enums::Wire;
-use super::{Grpc, Origin, Reply, encode, open, reply};
+use super::{Grpc, Origin, Reply, encode, open, plans, reply};
 use crate::error::Result;
 use crate::service::Reorganized;
 
@@ -16,16 +16,19 @@ impl Grpc {
         &self,
         scope: Option<Scope>,
         change: OrganizationChange,
-        is_confirmed: bool,
+        (is_confirmed, is_dry_run): (bool, bool),
         origin: Origin,
     ) -> Result<Option<OrganizationUpdate>> {
-        let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations } =
-            self.0.reorganize(decode::caller(&origin, scope)?, change, is_confirmed, origin.traceparent).await?;
+        let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations, forecasts } = self
+            .0
+            .reorganize(decode::caller(&origin, scope)?, change, (is_confirmed, is_dry_run), origin.traceparent)
+            .await?;
         Ok(Some(OrganizationUpdate {
             joined,
             moved,
             left,
             edited,
+            plans: forecasts.into_iter().map(|(set, forecast)| plans::plan(&set, forecast)).collect(),
             operations: operations.into_iter().map(encode::operation).collect(),
         }))
     }
@@ -53,7 +56,7 @@ impl OrganizationService for Grpc {
         reply(async {
             let change = OrganizationChange::Import(snapshot(request.organization.unwrap_or_default())?);
             Ok(ImportOrganizationResponse {
-                update: self.change(request.scope, change, request.confirmed, origin).await?,
+                update: self.change(request.scope, change, (request.confirmed, request.dry_run), origin).await?,
             })
         })
         .await
@@ -64,7 +67,9 @@ impl OrganizationService for Grpc {
         reply(async {
             let (id, member) = member("account", request.account.unwrap_or_default())?;
             let change = OrganizationChange::Add(id, member);
-            Ok(AddAccountResponse { update: self.change(request.scope, change, true, origin).await? })
+            Ok(AddAccountResponse {
+                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+            })
         })
         .await
     }
@@ -74,7 +79,9 @@ impl OrganizationService for Grpc {
         reply(async {
             let change =
                 OrganizationChange::Move(required("account", &request.account)?, required("parent", &request.parent)?);
-            Ok(MoveAccountResponse { update: self.change(request.scope, change, true, origin).await? })
+            Ok(MoveAccountResponse {
+                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+            })
         })
         .await
     }
@@ -85,7 +92,9 @@ impl OrganizationService for Grpc {
             let status = Wire::from_wire("status", request.status)?
                 .ok_or_else(|| Refusal::invalid("status", "it is required"))?;
             let change = OrganizationChange::SetStatus(required("account", &request.account)?, status);
-            Ok(SetAccountStatusResponse { update: self.change(request.scope, change, true, origin).await? })
+            Ok(SetAccountStatusResponse {
+                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+            })
         })
         .await
     }
@@ -94,7 +103,9 @@ impl OrganizationService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let change = OrganizationChange::Remove(required("account", &request.account)?);
-            Ok(RemoveAccountResponse { update: self.change(request.scope, change, true, origin).await? })
+            Ok(RemoveAccountResponse {
+                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+            })
         })
         .await
     }
@@ -107,7 +118,9 @@ impl OrganizationService for Grpc {
                 register: each("register_delegated_administrators", &request.register_delegated_administrators)?,
                 deregister: each("deregister_delegated_administrators", &request.deregister_delegated_administrators)?,
             };
-            Ok(UpdateAccessResponse { update: self.change(request.scope, change, true, origin).await? })
+            Ok(UpdateAccessResponse {
+                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+            })
         })
         .await
     }

@@ -1,33 +1,59 @@
 //! `StackSetService`.
 
 use futures::TryStreamExt;
-use stackfleet_domain::{Change, InstanceFilter, Refusal, ResultStatus, parse_stack_list};
+use stackfleet_domain::{
+    Cause, Change, InstanceFilter, OperationId, Refusal, ResultStatus, SetName, Steering, parse_stack_list,
+};
 use stackfleet_proto::v1::stack_set_service_server::StackSetService;
 use stackfleet_proto::v1::*;
 use tonic::Request;
 
 use super::enums::Wire;
-use super::{Grpc, Origin, Replies, Reply, decode, encode, open, reply};
+use super::{Grpc, Origin, Replies, Reply, decode, encode, open, plans, reply};
 use crate::api::token;
 use crate::catalog::Upload;
 use crate::error::Result;
-use crate::service::{NewSet, Progress, SetRef, Submission, Submitted};
+use crate::service::{Comparison, Foresight, NewSet, OperationDetails, Progress, SetRef, Submission, Submitted};
 
 fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, origin: &Origin) -> Result<Submission> {
     let options = options.unwrap_or_default();
-    let preferences = decode::preferences(options.preferences.unwrap_or_default())?;
-    let plain = Submission::new(
-        set,
-        stackfleet_domain::Request { change, preferences, disable_rollback: options.disable_rollback },
-    );
-    let id = decode::optional("operation_id", &options.operation_id)?.unwrap_or(plain.id);
-    Ok(Submission { id, refuse_if_busy: options.refuse_if_busy, traceparent: origin.traceparent.clone(), ..plain })
+    let request = stackfleet_domain::Request {
+        change,
+        preferences: decode::preferences(options.preferences.unwrap_or_default())?,
+        disable_rollback: options.disable_rollback,
+        waves: options.waves.map(decode::waves).transpose()?,
+        is_preview: options.preview && !options.dry_run,
+    };
+    let foresight = Foresight {
+        is_dry_run: options.dry_run,
+        preview: decode::optional("preview_id", &options.preview_id)?,
+        fingerprint: decode::optional("plan_fingerprint", &options.plan_fingerprint)?,
+    };
+    let plain = Submission::new(set, request);
+    let id = decode::optional("operation_id", &options.operation_id)?.filter(|_| !options.dry_run).unwrap_or(plain.id);
+    Ok(Submission {
+        id,
+        refuse_if_busy: options.refuse_if_busy,
+        traceparent: origin.traceparent.clone(),
+        foresight,
+        ..plain
+    })
+}
+
+/// The fields of an answer to a request that starts one operation.
+type Started = (Option<Operation>, Vec<String>, Option<Plan>);
+
+fn started(set: &SetName, Submitted { mut operations, notices, forecast }: Submitted) -> Started {
+    (operations.pop().map(encode::operation), notices, forecast.map(|forecast| plans::plan(set, forecast)))
 }
 
 impl Grpc {
-    async fn submit(&self, submission: Submission) -> Result<(Option<Operation>, Vec<String>)> {
-        let Submitted { mut operations, notices } = self.0.submit(submission).await?;
-        Ok((operations.pop().map(encode::operation), notices))
+    async fn submit(&self, submission: Submission) -> Result<Started> {
+        Ok(started(&submission.set.name.clone(), self.0.submit(submission).await?))
+    }
+
+    async fn steer(&self, (set, id): (SetRef, Option<OperationId>), steering: Steering) -> Result<Option<Operation>> {
+        Ok(Some(encode::operation(self.0.steer(set, id, steering).await?)))
     }
 }
 
@@ -48,6 +74,7 @@ impl StackSetService for Grpc {
                 upload,
                 files,
                 traceparent: origin.traceparent,
+                is_dry_run: request.dry_run,
             };
             let (set, operation) = self.0.create_set(new).await?;
             Ok(CreateStackSetResponse {
@@ -72,10 +99,10 @@ impl StackSetService for Grpc {
             };
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, &origin)?;
-            let (operation, notices) = self
+            let (operation, notices, plan) = self
                 .submit(Submission { driver: decode::driver(&request.driver)?, upload, files, ..submission })
                 .await?;
-            Ok(UpdateStackSetResponse { operation, notices })
+            Ok(UpdateStackSetResponse { operation, notices, plan })
         })
         .await
     }
@@ -98,8 +125,76 @@ impl StackSetService for Grpc {
                 prune: request.prune,
                 ..submission
             };
-            let Submitted { operations, notices } = self.0.submit(submission).await?;
-            Ok(ApplyStackSetResponse { operations: operations.into_iter().map(encode::operation).collect(), notices })
+            let (name, Submitted { operations, notices, forecast }) =
+                (submission.set.name.clone(), self.0.submit(submission).await?);
+            let plan = forecast.map(|forecast| plans::plan(&name, forecast));
+            Ok(ApplyStackSetResponse {
+                operations: operations.into_iter().map(encode::operation).collect(),
+                notices,
+                plan,
+            })
+        })
+        .await
+    }
+
+    async fn list_revisions(&self, request: Request<ListRevisionsRequest>) -> Reply<ListRevisionsResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
+            let before = token::decode("page_token", &request.page_token)?;
+            let page = self.0.list_revisions(&set, before, decode::page_size(request.page_size)).await?;
+            let revisions = page.items.into_iter().map(|(one, changes)| Revision {
+                number: one.number.0,
+                template_digest: one.definition.template.to_string(),
+                created_by: one.created_by,
+                create_time: Some(encode::time(one.created_at)),
+                changes,
+            });
+            Ok(ListRevisionsResponse { revisions: revisions.collect(), next_page_token: token::encode(page.next) })
+        })
+        .await
+    }
+
+    async fn compare_revisions(&self, request: Request<CompareRevisionsRequest>) -> Reply<CompareRevisionsResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
+            let [from, to] =
+                [request.from_revision, request.to_revision].map(|number| number.map(stackfleet_domain::Revision));
+            let Comparison { revisions, bodies: [from_template_body, to_template_body], changes } =
+                self.0.compare_revisions(&set, from, to).await?;
+            let ([from_revision, to_revision], changes) =
+                (revisions.map(|revision| revision.0), Some(plans::changes(changes)));
+            Ok(CompareRevisionsResponse { from_revision, to_revision, changes, from_template_body, to_template_body })
+        })
+        .await
+    }
+
+    async fn roll_back_stack_set(&self, request: Request<RollBackStackSetRequest>) -> Reply<RollBackStackSetResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let set = decode::set(&origin, request.scope, &request.stack_set)?;
+            let change = Change::Rollback { to: request.revision.map(stackfleet_domain::Revision), only_from: None };
+            let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
+            Ok(RollBackStackSetResponse { operation, notices, plan })
+        })
+        .await
+    }
+
+    async fn validate_template(&self, request: Request<ValidateTemplateRequest>) -> Reply<ValidateTemplateResponse> {
+        use {stack_set_spec::Template as Wanted, validate_template_request::Template as Given};
+        let template = request.into_inner().template.map(|given| match given {
+            Given::TemplateBody(body) => Wanted::TemplateBody(body),
+            Given::TemplateUrl(url) => Wanted::TemplateUrl(url),
+        });
+        reply(async {
+            let upload = decode::template(&self.0, template)
+                .await?
+                .ok_or_else(|| Refusal::invalid("template", "it is required"))?;
+            Ok(ValidateTemplateResponse {
+                summary: Some(plans::summary(&upload.template)),
+                notices: upload.notices().collect(),
+            })
         })
         .await
     }
@@ -108,9 +203,9 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
-            let (operation, notices) =
+            let (operation, notices, plan) =
                 self.submit(submission(set, Change::DetectDrift, request.options, &origin)?).await?;
-            Ok(DetectDriftResponse { operation, notices })
+            Ok(DetectDriftResponse { operation, notices, plan })
         })
         .await
     }
@@ -123,8 +218,8 @@ impl StackSetService for Grpc {
                 decode::listed(&self.0, "stack_ids", (&request.stack_ids, &request.stack_ids_url), parse_stack_list)
                     .await?;
             let change = Change::Import { stacks, units: decode::each("ous", &request.ous)?, defines_set: false };
-            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
-            Ok(ImportStacksResponse { operation, notices })
+            let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
+            Ok(ImportStacksResponse { operation, notices, plan })
         })
         .await
     }
@@ -132,9 +227,13 @@ impl StackSetService for Grpc {
     async fn describe_stack_set(&self, request: Request<DescribeStackSetRequest>) -> Reply<DescribeStackSetResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let (set, template_body) =
+            let (set, template, template_body) =
                 self.0.describe_set(&decode::set(&origin, request.scope, &request.stack_set)?).await?;
-            Ok(DescribeStackSetResponse { stack_set: Some(encode::set(set)), template_body })
+            Ok(DescribeStackSetResponse {
+                stack_set: Some(encode::set(set)),
+                template_body,
+                template_summary: Some(plans::summary(&template)),
+            })
         })
         .await
     }
@@ -158,7 +257,10 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             Ok(DeleteStackSetResponse {
-                existed: self.0.delete_set(decode::set(&origin, request.scope, &request.stack_set)?).await?,
+                existed: self
+                    .0
+                    .delete_set(decode::set(&origin, request.scope, &request.stack_set)?, request.dry_run)
+                    .await?,
             })
         })
         .await
@@ -175,8 +277,8 @@ impl StackSetService for Grpc {
                 targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
-            Ok(CreateStackInstancesResponse { operation, notices })
+            let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
+            Ok(CreateStackInstancesResponse { operation, notices, plan })
         })
         .await
     }
@@ -192,8 +294,8 @@ impl StackSetService for Grpc {
                 targets: decode::targets(&self.0, request.targets).await?,
                 overrides: decode::changes("overrides", request.overrides)?,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
-            Ok(UpdateStackInstancesResponse { operation, notices })
+            let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
+            Ok(UpdateStackInstancesResponse { operation, notices, plan })
         })
         .await
     }
@@ -209,8 +311,8 @@ impl StackSetService for Grpc {
                 targets: decode::targets(&self.0, request.targets).await?,
                 retain_stacks: request.retain_stacks,
             };
-            let (operation, notices) = self.submit(submission(set, change, request.options, &origin)?).await?;
-            Ok(DeleteStackInstancesResponse { operation, notices })
+            let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
+            Ok(DeleteStackInstancesResponse { operation, notices, plan })
         })
         .await
     }
@@ -245,12 +347,19 @@ impl StackSetService for Grpc {
                 detail: Wire::from_wire("detailed_status", request.detailed_status)?,
                 drift: Wire::from_wire("drift_status", request.drift_status)?,
                 last_operation: None,
+                deployed_revision: request.deployed_revision.map(stackfleet_domain::Revision),
             };
             let last_operation = decode::optional("last_operation_id", &request.last_operation_id)?;
             let cursor = token::decode("page_token", &request.page_token)?;
             let page = self
                 .0
-                .list_instances(&set, (filter, last_operation), cursor, decode::page_size(request.page_size))
+                .list_instances(
+                    &set,
+                    (filter, last_operation),
+                    request.include_outputs,
+                    cursor,
+                    decode::page_size(request.page_size),
+                )
                 .await?;
             Ok(ListStackInstancesResponse {
                 instances: page.items.into_iter().map(encode::instance).collect(),
@@ -263,12 +372,16 @@ impl StackSetService for Grpc {
     async fn describe_operation(&self, request: Request<DescribeOperationRequest>) -> Reply<DescribeOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let (set, id) = (
-                decode::set(&origin, request.scope, &request.stack_set)?,
-                decode::optional("operation_id", &request.operation_id)?,
-            );
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            let (view, OperationDetails { set, targets, retain_stacks }) =
+                self.0.detail_operation(&set, id.as_ref()).await?;
             Ok(DescribeOperationResponse {
-                operation: Some(encode::operation(self.0.describe_operation(&set, id.as_ref()).await?)),
+                operation: Some(encode::operation(view)),
+                stack_set_id: set.id().to_string(),
+                targets: targets.map(encode::targets),
+                retain_stacks,
+                administration_role_arn: encode::text(set.settings.administration_role(&set.scope)),
+                execution_role_name: set.settings.execution_role().to_owned(),
             })
         })
         .await
@@ -300,10 +413,7 @@ impl StackSetService for Grpc {
     ) -> Reply<ListOperationResultsResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let (set, id) = (
-                decode::set(&origin, request.scope, &request.stack_set)?,
-                decode::optional("operation_id", &request.operation_id)?,
-            );
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
             let status = Wire::from_wire("status", request.status)?;
             let from = token::decode("page_token", &request.page_token)?.unwrap_or(0);
             let page =
@@ -319,11 +429,78 @@ impl StackSetService for Grpc {
     async fn stop_operation(&self, request: Request<StopOperationRequest>) -> Reply<StopOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let (set, id) = (
-                decode::set(&origin, request.scope, &request.stack_set)?,
-                decode::optional("operation_id", &request.operation_id)?,
-            );
-            Ok(StopOperationResponse { operation: Some(encode::operation(self.0.stop_operation(set, id).await?)) })
+            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(StopOperationResponse { operation: self.steer(operation, Steering::Stop).await? })
+        })
+        .await
+    }
+
+    async fn pause_operation(&self, request: Request<PauseOperationRequest>) -> Reply<PauseOperationResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(PauseOperationResponse { operation: self.steer(operation, Steering::Pause).await? })
+        })
+        .await
+    }
+
+    async fn resume_operation(&self, request: Request<ResumeOperationRequest>) -> Reply<ResumeOperationResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(ResumeOperationResponse { operation: self.steer(operation, Steering::Resume).await? })
+        })
+        .await
+    }
+
+    async fn approve_operation(&self, request: Request<ApproveOperationRequest>) -> Reply<ApproveOperationResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(ApproveOperationResponse {
+                operation: self.steer(operation, Steering::Approve(decode::optional("wave", &request.wave)?)).await?,
+            })
+        })
+        .await
+    }
+
+    async fn update_operation(&self, request: Request<UpdateOperationRequest>) -> Reply<UpdateOperationResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            let view = self
+                .0
+                .steer(set, id, Steering::Pace(decode::preferences(request.preferences.unwrap_or_default())?))
+                .await?;
+            let notices = view.operation.rollout.iter().filter_map(|rollout| rollout.narrowing_notice()).collect();
+            Ok(UpdateOperationResponse { operation: Some(encode::operation(view)), notices })
+        })
+        .await
+    }
+
+    async fn retry_operation(&self, request: Request<RetryOperationRequest>) -> Reply<RetryOperationResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            let submission = submission(set.clone(), Change::DetectDrift, request.options, &origin)?;
+            let (operation, notices, plan) = started(&set.name, self.0.retry(id.as_ref(), submission).await?);
+            Ok(RetryOperationResponse { operation, notices, plan })
+        })
+        .await
+    }
+
+    async fn list_failure_causes(
+        &self,
+        request: Request<ListFailureCausesRequest>,
+    ) -> Reply<ListFailureCausesResponse> {
+        let (request, origin) = open(request);
+        reply(async {
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            let cause =
+                |Cause { reason, count, examples }| FailureCause { reason, count, instances: encode::places(examples) };
+            Ok(ListFailureCausesResponse {
+                causes: self.0.list_causes(&set, id.as_ref()).await?.into_iter().map(cause).collect(),
+            })
         })
         .await
     }
@@ -333,10 +510,7 @@ impl StackSetService for Grpc {
     async fn watch_operation(&self, request: Request<WatchOperationRequest>) -> Reply<Self::WatchOperationStream> {
         let (request, origin) = open(request);
         reply(async {
-            let (set, id) = (
-                decode::set(&origin, request.scope, &request.stack_set)?,
-                decode::optional("operation_id", &request.operation_id)?,
-            );
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
             let cursor = token::decode("resume_token", &request.resume_token)?;
             let progress = self
                 .0

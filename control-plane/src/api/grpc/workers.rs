@@ -132,6 +132,7 @@ fn report(report: v1::Report) -> (LeaseId, Outcome) {
         resources: report.resources.into_iter().map(resource).collect(),
         resolved_values: report.resolved_values,
     };
+    outcome.changes = super::plans::reported(report.changes);
     outcome.gate = report
         .gate
         .and_then(|gate| Some(GateResult { status: Wire::from_wire("gate", gate.status).ok()??, reason: gate.reason }));
@@ -215,6 +216,7 @@ fn assignment(Assignment { context, release, has_linked_traces, .. }: &Assignmen
             Action::Delete => TaskKind::Delete,
             Action::DetectDrift => TaskKind::DetectDrift,
             Action::Import => TaskKind::Observe,
+            Action::Preview => TaskKind::Preview,
         }
         .into(),
         template_digest: definition.template.to_string(),

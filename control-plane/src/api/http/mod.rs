@@ -2,18 +2,34 @@
 
 pub(crate) mod listener;
 
-use axum::Router;
-use axum::extract::State;
-use axum::http::StatusCode;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::IntoResponse;
-use axum::routing::get;
+use std::net::IpAddr;
 
+use axum::Router;
+use axum::extract::{ConnectInfo, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONTENT_TYPE, HOST};
+use axum::http::uri::Authority;
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use tonic::service::Routes;
+
+use self::listener::Peer;
+use super::{aws, console, grpc};
 use crate::metrics::METRICS;
 use crate::service::Service;
 
-pub(crate) fn routes(service: &Service) -> Router {
-    Router::new()
+#[derive(Clone)]
+pub(super) struct Backend {
+    pub service: Service,
+    /// The gRPC services, to be called within this process.
+    pub routes: Routes,
+    pub trace_url: Option<String>,
+}
+
+pub(crate) fn routes(service: &Service, trace_url: Option<String>) -> Router {
+    let backend = Backend { service: service.clone(), routes: grpc::routes(service), trace_url };
+    let open = Router::new()
         .route(
             "/healthz",
             get(async |State(service): State<Service>| probe(service.scheduler.is_alive(), "the scheduler is stuck\n")),
@@ -24,8 +40,42 @@ pub(crate) fn routes(service: &Service) -> Router {
                 probe(service.scheduler.is_ready(), "the database cannot be used\n")
             }),
         )
-        .route("/metrics", get(metrics))
-        .with_state(service.clone())
+        .route("/metrics", get(metrics));
+    Router::new()
+        .route("/", get(root).post(aws::serve))
+        .route("/console/settings", get(console::settings))
+        .route("/console/api/{service}/{method}", post(console::call))
+        .route("/console/{*file}", get(console::file))
+        .layer(middleware::from_fn_with_state(backend.clone(), screen))
+        .with_state(backend)
+        .merge(open.with_state(service.clone()))
+}
+
+async fn root(backend: State<Backend>, request: Request) -> Response {
+    let is_query = request.uri().query().is_some_and(|query| query.contains("Action="));
+    if is_query { aws::serve(backend, request).await } else { console::asset("index.html") }
+}
+
+/// Without authentication, a web page could reach a local server under a name of its own, by DNS rebinding.
+async fn screen(
+    State(backend): State<Backend>,
+    ConnectInfo(peer): ConnectInfo<Peer>,
+    request: Request,
+    next: Next,
+) -> Response {
+    let host = request.headers().get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let is_local = |host: &str| {
+        host.eq_ignore_ascii_case("localhost")
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+    };
+    let problem = if peer.lacks_certificate {
+        "this server needs a client certificate"
+    } else if backend.service.gate.anyone().is_some() && !host.is_some_and(|host| is_local(host.host())) {
+        "without authentication, the Host must be localhost or a loopback address"
+    } else {
+        return next.run(request).await;
+    };
+    aws::forbidden(problem)
 }
 
 fn probe(is_well: bool, complaint: &'static str) -> (StatusCode, &'static str) {

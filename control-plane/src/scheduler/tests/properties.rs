@@ -147,7 +147,7 @@ fn called_for(members: &BTreeMap<u32, Member>) -> BTreeSet<String> {
 async fn deployed(rig: &Rig) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for name in ["manifest", "units"] {
-        for view in rig.service.list_instances(&set(name), Default::default(), None, 100).await.unwrap().items {
+        for view in rig.service.list_instances(&set(name), Default::default(), false, None, 100).await.unwrap().items {
             let Instance { account, region, state, deployed_values, .. } = view.instance;
             assert_eq!(state.status, InstanceStatus::Current, "{name} {account} {region}: {state:?}");
             lines.insert(format!(

@@ -102,20 +102,20 @@ impl Rig {
     pub async fn apply(&mut self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) {
         let upload = self.service.catalog.check(TEMPLATE.to_owned()).await.unwrap();
         let change = Change::apply(SetPatch { template: Some(upload.digest.clone()), ..patch }, rules);
-        let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+        let request = Request::new(change);
         self.service.submit(Submission { upload: Some(upload), ..Submission::new(set(name), request) }).await.unwrap();
         self.settle(vec![Input::Wake]).await;
     }
 
     pub async fn submit(&mut self, name: &str, change: Change) -> OperationId {
-        let request = Request { change, preferences: Preferences::default(), disable_rollback: None };
+        let request = Request::new(change);
         let mut submitted = self.service.submit(Submission::new(set(name), request)).await.unwrap();
         self.settle(vec![Input::Wake]).await;
         submitted.operations.remove(0).operation.id
     }
 
     pub async fn reorganize(&mut self, change: OrganizationChange) {
-        self.service.reorganize(caller(), change, true, String::new()).await.unwrap();
+        self.service.reorganize(caller(), change, (true, false), String::new()).await.unwrap();
         self.settle(vec![Input::Wake]).await;
     }
 
@@ -162,7 +162,7 @@ impl Rig {
     }
 
     pub async fn operation(&self, name: &str) -> OperationView {
-        self.service.describe_operation(&set(name), None).await.unwrap()
+        self.service.detail_operation(&set(name), None).await.unwrap().0
     }
 
     pub async fn status(&self, name: &str) -> OperationStatus {
@@ -176,6 +176,6 @@ impl Rig {
 
     pub async fn cancelled_instances(&self, name: &str) -> usize {
         let filter = InstanceFilter { detail: Some(DetailedStatus::Cancelled), ..InstanceFilter::default() };
-        self.service.list_instances(&set(name), (filter, None), None, 10_000).await.unwrap().items.len()
+        self.service.list_instances(&set(name), (filter, None), false, None, 10_000).await.unwrap().items.len()
     }
 }

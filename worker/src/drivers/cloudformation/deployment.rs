@@ -1,6 +1,6 @@
 //! Creates, updates and deletes a stack: it looks first, and acts on what it finds.
 
-use aws_sdk_cloudformation::types::{Capability, OnFailure, Parameter, Tag};
+use aws_sdk_cloudformation::types::OnFailure;
 use sha2::{Digest, Sha256};
 
 use super::calls::{Effect, Target};
@@ -9,6 +9,24 @@ use super::trail::Trail;
 use super::{gate, inspection, staging};
 use crate::drivers::patience::{Fault, Kind};
 use crate::job::{Deployed, Failure};
+
+/// Everything is sent every time: what is left out of an update would be reset, or kept.
+/// `$url` is where the template has been staged, if it has.
+macro_rules! with_definition {
+    ($call:expr, $job:expr, $url:expr) => {{
+        use aws_sdk_cloudformation::types::{Capability, Parameter, Tag};
+        let parameter = |(name, value)| Parameter::builder().parameter_key(name).parameter_value(value).build();
+        let tag = |(key, value)| Tag::builder().key(key).value(value).build();
+        let capabilities = $job.assignment.capabilities.iter().map(|name| Capability::from(name.as_str()));
+        $call
+            .set_template_body($url.is_none().then(|| $job.source.body.clone()))
+            .set_template_url($url.clone())
+            .set_parameters(Some($job.all_values().into_iter().map(parameter).collect()))
+            .set_tags(Some($job.assignment.tags.iter().map(tag).collect()))
+            .set_capabilities(Some(capabilities.collect()))
+    }};
+}
+pub(super) use with_definition;
 
 /// Each turn acts, or finds that someone else has. Two actions are the most that a stack needs.
 const MOST_TURNS: usize = 8;
@@ -196,26 +214,11 @@ impl<'a> Deployment<'a> {
         let is_deploying = matches!(step, Step::Create | Step::Update);
         let url = &if is_deploying { staging::stage(target, template_bucket).await? } else { None };
 
-        // Everything is sent every time: what is left out of an update would be reset, or kept.
-        macro_rules! with_definition {
-            ($call:expr) => {{
-                let parameter = |(name, value)| Parameter::builder().parameter_key(name).parameter_value(value).build();
-                let tag = |(key, value)| Tag::builder().key(key).value(value).build();
-                $call
-                    .set_template_body(url.is_none().then(|| job.source.body.clone()))
-                    .set_template_url(url.clone())
-                    .set_parameters(Some(job.all_values().into_iter().map(parameter).collect()))
-                    .set_tags(Some(job.assignment.tags.iter().map(tag).collect()))
-                    .set_capabilities(Some(
-                        job.assignment.capabilities.iter().map(|name| Capability::from(name.as_str())).collect(),
-                    ))
-                    .client_request_token(token)
-            }};
-        }
         match step {
             Step::Create => {
                 let created = target.cloudformation("CreateStack", Effect::Changes, |client| {
-                    let call = with_definition!(client.create_stack().stack_name(&job.task.stack_name));
+                    let call = with_definition!(client.create_stack().stack_name(&job.task.stack_name), job, url)
+                        .client_request_token(token);
                     let call = call.set_timeout_in_minutes(
                         i32::try_from(job.assignment.timeout_minutes).ok().filter(|minutes| *minutes > 0),
                     );
@@ -233,7 +236,10 @@ impl<'a> Deployment<'a> {
                 let disable_rollback =
                     job.assignment.disable_rollback || stack.is_some_and(|stack| stack.phase() == Phase::Paused);
                 let send = |client: aws_sdk_cloudformation::Client| {
-                    with_definition!(client.update_stack().stack_name(id)).disable_rollback(disable_rollback).send()
+                    with_definition!(client.update_stack().stack_name(id), job, url)
+                        .client_request_token(token)
+                        .disable_rollback(disable_rollback)
+                        .send()
                 };
                 target.cloudformation("UpdateStack", Effect::Changes, send).await?;
             }

@@ -2,6 +2,7 @@
 
 mod aws;
 mod calls;
+mod change_set;
 mod deployment;
 mod gate;
 mod inspection;
@@ -12,7 +13,7 @@ mod trail;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stackfleet_proto::v1::ResourceDrift;
+use stackfleet_proto::v1::{ResourceChange, ResourceDrift};
 
 use self::aws::Aws;
 use self::calls::Target;
@@ -51,6 +52,10 @@ impl Driver for CloudFormation {
 
     async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure> {
         inspection::detect_drift(self.target(job)).await
+    }
+
+    async fn preview(&self, job: &Job) -> Result<Vec<ResourceChange>, Failure> {
+        change_set::preview(self.target(job), self.template_bucket.as_deref()).await
     }
 
     async fn observe(&self, job: &Job) -> Result<Observed, Failure> {

@@ -13,7 +13,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use reqwest::Method;
 use serde_json::{Value as Json, json};
-use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
+use stackfleet_proto::v1::{PropertyDifference, ResourceChange, ResourceDrift, ResourceDriftStatus, ResourceEffect};
 use tokio::sync::Semaphore;
 
 use self::api::Project;
@@ -108,6 +108,28 @@ impl Driver for Heat {
             }
         });
         Ok(drift::of_stack(job, &observe(project, &stack).await?).into_iter().chain(resources).collect())
+    }
+
+    async fn preview(&self, job: &Job) -> Result<Vec<ResourceChange>, Failure> {
+        let project = self.project(job);
+        let stack =
+            project.settled().await?.ok_or_else(|| Failure::untouched("its stack is gone, and would be created"))?;
+        let answer = project.call(Method::PUT, &format!("{}/preview", stack.path), Some(&definition(job)?)).await?.body;
+        let kinds = [
+            ("deleted", ResourceEffect::Remove),
+            ("replaced", ResourceEffect::Replace),
+            ("added", ResourceEffect::Add),
+            ("updated", ResourceEffect::Modify),
+        ];
+        let changes = kinds.into_iter().flat_map(|(kind, effect)| {
+            answer["resource_changes"][kind].as_array().into_iter().flatten().map(move |one| ResourceChange {
+                logical_id: stack::text(&one["resource_name"]),
+                r#type: stack::text(&one["resource_type"]),
+                effect: effect.into(),
+                ..ResourceChange::default()
+            })
+        });
+        Ok(changes.collect())
     }
 
     async fn observe(&self, _: &Job) -> Result<Observed, Failure> {

@@ -1,6 +1,6 @@
 //! Reads a stack's folder, and changes nothing.
 
-use stackfleet_proto::v1::{ResourceDrift, ResourceDriftStatus};
+use stackfleet_proto::v1::{ResourceChange, ResourceDrift, ResourceDriftStatus, ResourceEffect};
 use stackfleet_template::Stack;
 
 use super::folder::Folder;
@@ -60,4 +60,51 @@ pub(super) fn detect_drift(job: &Job, folder: &Folder) -> Result<Vec<ResourceDri
         deployed.0.insert(logical_id.to_owned(), expected);
     }
     Ok(drifts)
+}
+
+/// Against the files as they are, so it also shows what would undo an edit.
+pub(super) fn preview(job: &Job, folder: &Folder) -> Result<Vec<ResourceChange>, Failure> {
+    let (record, values) = (folder.stack()?.unwrap_or_default(), job.values());
+    let stack =
+        Stack::new(&job.source.template, &values, job.identity(&record.stack_id)).map_err(Failure::untouched)?;
+    let existing = |logical_id: &str| folder.resource(logical_id).and_then(Result::ok);
+    let change = |logical_id: &str, resource: &ResourceRecord, effect: ResourceEffect, properties| ResourceChange {
+        logical_id: logical_id.to_owned(),
+        r#type: resource.type_name.clone(),
+        effect: effect.into(),
+        properties,
+        uncertain: false,
+    };
+    let (mut resources, mut changes) = (Resources::default(), Vec::new());
+    for logical_id in stack.logical_ids() {
+        let wanted = stack.resource(logical_id, &resources).map_err(Failure::untouched)?;
+        let mut wanted =
+            ResourceRecord { type_name: wanted.type_name, physical_id: String::new(), properties: wanted.properties };
+        match existing(logical_id) {
+            None => changes.push(change(logical_id, &wanted, ResourceEffect::Add, Vec::new())),
+            Some(found) if found.type_name != wanted.type_name => {
+                changes.push(change(logical_id, &wanted, ResourceEffect::Replace, Vec::new()))
+            }
+            Some(found) => {
+                let names = [&found, &wanted]
+                    .into_iter()
+                    .filter_map(|one| one.properties.as_object())
+                    .flat_map(|all| all.keys());
+                let differing: Vec<_> =
+                    names.filter(|name| found.properties.get(name) != wanted.properties.get(name)).cloned().collect();
+                changes.extend(
+                    (!differing.is_empty()).then(|| change(logical_id, &wanted, ResourceEffect::Modify, differing)),
+                );
+                wanted.physical_id = found.physical_id;
+            }
+        }
+        resources.0.insert(logical_id.to_owned(), wanted);
+    }
+    let dropped = record.resources.keys().filter(|logical_id| !resources.0.contains_key(*logical_id));
+    changes.extend(
+        dropped.filter_map(|logical_id| {
+            Some(change(logical_id, &existing(logical_id)?, ResourceEffect::Remove, Vec::new()))
+        }),
+    );
+    Ok(changes)
 }

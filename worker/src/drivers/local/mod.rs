@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use stackfleet_proto::v1::ResourceDrift;
+use stackfleet_proto::v1::{ResourceChange, ResourceDrift};
 
 use self::deployment::Deployment;
 use self::folder::Folder;
@@ -43,6 +43,10 @@ impl Driver for Local {
 
     async fn detect_drift(&self, job: &Job) -> Result<Vec<ResourceDrift>, Failure> {
         inspection::detect_drift(job, &Folder::open(&self.root, job).await?)
+    }
+
+    async fn preview(&self, job: &Job) -> Result<Vec<ResourceChange>, Failure> {
+        inspection::preview(job, &Folder::open(&self.root, job).await?)
     }
 
     async fn observe(&self, job: &Job) -> Result<Observed, Failure> {

@@ -1,23 +1,30 @@
 //! A running operation's progress, and which of its targets may start next.
 //!
-//! Targets are numbered by [`Position`]: region after region, accounts in ascending order. A region
+//! Targets are numbered by [`Position`]: wave after wave, region after region, accounts in
+//! ascending order. A lane
 //! starts its targets in that order, so a few counters describe a rollout of any size.
+
+mod gates;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::gates::{Hold, Stage, Steering};
 use crate::ids::{AccountId, Region, Time};
 use crate::operation::OperationStatus;
 use crate::outcome::{ResultStatus, Verdict};
 use crate::preferences::{Limits, Preferences};
 use crate::refusal::Refusal;
+use crate::waves::Cohort;
 
 pub type Position = u32;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollout {
-    preferences: Preferences,
+    /// One for each wave. A rollout without waves has one, with no name.
+    stages: Vec<Stage>,
+    is_paused: bool,
     lanes: Vec<Lane>,
     /// Present while the targets are still being listed. Nothing starts before they all are.
     listing: Option<Listing>,
@@ -32,10 +39,14 @@ struct Listing {
     after: Option<AccountId>,
 }
 
-/// One region of a rollout.
+/// One region of one wave.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lane {
     pub region: Region,
+    stage: usize,
+    /// The most targets that it takes, and the last account that it took if it has that many.
+    quota: Option<u32>,
+    through: Option<AccountId>,
     first: Position,
     total: u32,
     started: u32,
@@ -67,6 +78,8 @@ pub enum Need {
     ListTargets,
     FreeSlots,
     Outcomes,
+    /// A [`Hold`] must end.
+    Release,
     MarkCancelled,
     End,
 }
@@ -83,9 +96,12 @@ pub struct Counts {
 }
 
 impl Lane {
-    fn new(region: Region) -> Self {
+    fn new(region: Region, stage: usize, quota: Option<u32>) -> Self {
         Self {
             region,
+            stage,
+            quota,
+            through: None,
             first: 0,
             total: 0,
             started: 0,
@@ -118,9 +134,24 @@ impl Lane {
 
 impl Rollout {
     pub fn new(preferences: Preferences, regions: &[Region]) -> Self {
-        let lanes: Vec<_> = preferences.order(regions).into_iter().map(Lane::new).collect();
+        Self::in_waves(&preferences, &[], regions, &[])
+    }
+
+    /// `sizes` go with `regions`. Only a wave that takes a percentage needs them.
+    pub(crate) fn in_waves(preferences: &Preferences, cohorts: &[Cohort], regions: &[Region], sizes: &[u32]) -> Self {
+        let waves = cohorts.iter().map(|cohort| Some(&cohort.wave)).chain(cohorts.is_empty().then_some(None));
+        let (mut stages, mut lanes) = (Vec::new(), Vec::new());
+        for (index, wave) in waves.enumerate() {
+            let stage = stages.push_mut(Stage::new(wave, preferences));
+            let is_taken =
+                |region: &Region| wave.is_none_or(|wave| wave.regions.is_empty() || wave.regions.contains(region));
+            lanes.extend(stage.preferences.order(regions).into_iter().filter(is_taken).map(|region| {
+                let size = regions.iter().zip(sizes).find(|(other, _)| **other == region).map_or(0, |(_, size)| *size);
+                Lane::new(region, index, wave.and_then(|wave| wave.size).map(|amount| amount.of(size).max(1)))
+            }));
+        }
         let listing = (!lanes.is_empty()).then_some(Listing { lane: 0, after: None });
-        Self { preferences, lanes, listing, halt: None, drifted: 0 }
+        Self { stages, is_paused: false, lanes, listing, halt: None, drifted: 0 }
     }
 
     pub fn need(&self) -> Need {
@@ -132,6 +163,8 @@ impl Rollout {
             Need::FreeSlots
         } else if self.in_flight() > 0 {
             Need::Outcomes
+        } else if self.hold().is_some() {
+            Need::Release
         } else {
             Need::End
         }
@@ -142,13 +175,33 @@ impl Rollout {
         self.listing.as_ref().map(|listing| (&self.lanes[listing.lane].region, listing.after.as_ref()))
     }
 
+    /// Whether the account belongs to the lane being listed. `cohorts` are those that the rollout was made with.
+    pub fn is_listing(&self, account: &AccountId, cohorts: &[Cohort]) -> bool {
+        let Some(Listing { lane, .. }) = self.listing else { return false };
+        let takes = |lane: &Lane| {
+            cohorts.get(lane.stage).is_none_or(|cohort| cohort.has(account))
+                && lane.through.as_ref().is_none_or(|last| account <= last)
+        };
+        let (earlier, own) = (&self.lanes[..lane], &self.lanes[lane]);
+        takes(own)
+            && !earlier.iter().any(|other| other.stage != own.stage && other.region == own.region && takes(other))
+    }
+
+    /// Notes that `account` is the `count`th of the targets that are about to be added. It may fill the lane.
+    pub fn note_listed(&mut self, account: &AccountId, count: usize) {
+        let Some(lane) = self.listing.as_ref().map(|listing| &mut self.lanes[listing.lane]) else { return };
+        if lane.quota == Some(lane.total + count as u32) {
+            lane.through = Some(account.clone());
+        }
+    }
+
     /// Adds `count` targets to the region being listed, and returns the first one's position.
     /// With no `resume_after`, that region is complete.
     pub fn add_targets(&mut self, count: u32, resume_after: Option<AccountId>) -> Position {
         let position = self.total();
         let Some(Listing { lane, .. }) = self.listing.take() else { return position };
         self.lanes[lane].total += count;
-        if resume_after.is_some() {
+        if resume_after.is_some() && self.lanes[lane].through.is_none() {
             self.listing = Some(Listing { lane, after: resume_after });
         } else if let Some(next) = self.lanes.get_mut(lane + 1) {
             next.first = position + count;
@@ -165,10 +218,11 @@ impl Rollout {
     }
 
     fn rooms(&self) -> impl Iterator<Item = u32> {
-        let mut is_open = self.listing.is_none() && self.halt.is_none();
+        let mut is_open = self.listing.is_none() && self.halt.is_none() && self.hold().is_none();
+        let stage = self.current_stage();
         self.lanes.iter().map(move |lane| {
-            let window = if is_open { self.limits(lane).window(lane.failed) } else { 0 };
-            is_open &= self.preferences.is_parallel() || lane.finished() == lane.total;
+            let window = if is_open && Some(lane.stage) == stage { self.limits(lane).window(lane.failed) } else { 0 };
+            is_open &= self.stages[lane.stage].preferences.is_parallel() || lane.finished() == lane.total;
             window.saturating_sub(lane.in_flight()).min(lane.total - lane.started)
         })
     }
@@ -200,7 +254,7 @@ impl Rollout {
                 Verdict::Skipped => lane.skipped += 1,
                 Verdict::Failed(_) => lane.failed += 1,
             }
-            let tolerance = self.preferences.limits(lane.total).tolerance;
+            let tolerance = self.stages[lane.stage].preferences.limits(lane.total).tolerance;
             if lane.failed > tolerance {
                 self.halt.get_or_insert_with(|| Halt::ToleranceExceeded { region: lane.region.clone(), tolerance });
             }
@@ -217,10 +271,15 @@ impl Rollout {
                 lane.ended_at.get_or_insert(now);
             }
         }
+        self.bake(now);
     }
 
     pub fn halt(&mut self, halt: Halt) {
         self.halt.get_or_insert(halt);
+    }
+
+    pub fn has_exceeded_tolerance(&self) -> bool {
+        matches!(self.halt, Some(Halt::ToleranceExceeded { .. }))
     }
 
     /// Gives up on an operation whose targets turn out not to suit its request. None has started,
@@ -284,7 +343,7 @@ impl Rollout {
     }
 
     pub fn limits(&self, lane: &Lane) -> Limits {
-        self.preferences.limits(lane.total)
+        self.stages[lane.stage].preferences.limits(lane.total)
     }
 
     pub fn in_flight(&self) -> u32 {

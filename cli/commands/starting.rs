@@ -1,0 +1,91 @@
+//! What the commands that start operations have in common: a dry run, a deep one, or the real thing.
+
+use serde_json::json;
+use stackfleet_proto::v1::*;
+use tonic::{Request, Response, Status};
+
+use super::follow;
+use crate::args::OperationFlags;
+use crate::client::{Client, Stub};
+use crate::error::Result;
+use crate::output::{self, Report, json, plan, text};
+
+/// What the server makes of such a request.
+#[derive(Default)]
+pub struct Answer {
+    pub operations: Vec<Operation>,
+    pub notices: Vec<String>,
+    pub plans: Vec<Plan>,
+}
+
+pub trait Starting: Clone {
+    fn options(&mut self) -> &mut OperationOptions;
+
+    async fn send(stub: &mut Stub, request: Request<Self>) -> std::result::Result<Response<Answer>, Status>;
+}
+
+macro_rules! starting {
+    ($($request:ty: $method:ident -> $operations:ident),* $(,)?) => {$(
+        impl Starting for $request {
+            fn options(&mut self) -> &mut OperationOptions {
+                self.options.get_or_insert_default()
+            }
+
+            async fn send(stub: &mut Stub, request: Request<Self>) -> std::result::Result<Response<Answer>, Status> {
+                Ok(stub.$method(request).await?.map(|answer| Answer {
+                    operations: Vec::from_iter(answer.$operations),
+                    notices: answer.notices,
+                    plans: Vec::from_iter(answer.plan),
+                }))
+            }
+        }
+    )*};
+}
+
+starting! {
+    ApplyStackSetRequest: apply_stack_set -> operations,
+    UpdateStackSetRequest: update_stack_set -> operation,
+    RollBackStackSetRequest: roll_back_stack_set -> operation,
+    DetectDriftRequest: detect_drift -> operation,
+    ImportStacksRequest: import_stacks -> operation,
+    CreateStackInstancesRequest: create_stack_instances -> operation,
+    UpdateStackInstancesRequest: update_stack_instances -> operation,
+    DeleteStackInstancesRequest: delete_stack_instances -> operation,
+    RetryOperationRequest: retry_operation -> operation,
+}
+
+/// Sends the request, and follows its operations or shows its plan.
+pub async fn run(client: &mut Client, flags: &OperationFlags, request: impl Starting) -> Result<Report> {
+    let answer = send(client, flags, request).await?;
+    if flags.dry_run {
+        return Ok(planned(answer));
+    }
+    follow::conclude(client, flags, answer.operations, answer.notices).await
+}
+
+/// Fills in the request's options from `flags`, but for those that no flag there gives.
+pub async fn send<R: Starting>(client: &mut Client, flags: &OperationFlags, mut request: R) -> Result<Answer> {
+    follow::check_detach(client, flags.detach)?;
+    let OperationOptions { disable_rollback, plan_fingerprint, .. } = request.options().clone();
+    *request.options() = OperationOptions { disable_rollback, plan_fingerprint, ..flags.message() };
+    if flags.deep {
+        let mut asking = request.clone();
+        (asking.options().dry_run, asking.options().preview) = (false, true);
+        let asked = client.call(asking, R::send).await?.operations;
+        follow::announce_resumed(client, &asked).await?;
+        for operation in asked {
+            request.options().preview_id = operation.id.clone();
+            follow::watch(client, operation, false).await?;
+        }
+    }
+    client.call(request, R::send).await
+}
+
+pub fn planned(answer: Answer) -> Report {
+    answer.notices.iter().for_each(output::notice);
+    Report::new(answer, |answer| text::paragraphs(answer.plans.iter().map(plan::plan)), as_json)
+}
+
+pub fn as_json(answer: &Answer) -> serde_json::Value {
+    json!({ "plans": json::messages(&answer.plans), "notices": answer.notices })
+}

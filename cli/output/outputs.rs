@@ -1,0 +1,52 @@
+//! The outputs of many stacks, with a column for each name.
+
+use std::collections::BTreeSet;
+
+use serde_json::json;
+use stackfleet_proto::v1::StackInstance;
+
+use super::{Report, text};
+
+pub fn report(mut instances: Vec<StackInstance>, as_csv: bool) -> Report {
+    instances.retain(|instance| instance.deployed_revision.is_some());
+    if as_csv {
+        return Report::verbatim(csv(&instances));
+    }
+    let as_json = |one: &StackInstance| json!({ "account": one.account, "region": one.region, "outputs": one.outputs });
+    let as_text = |all: &Vec<StackInstance>| {
+        let (heading, rows) = cells(all, ["ACCOUNT", "REGION"]);
+        text::wide_table(&heading, rows)
+    };
+    Report::new(instances, as_text, move |all| all.iter().map(as_json).collect())
+}
+
+fn cells<'a>(instances: &'a [StackInstance], first: [&'a str; 2]) -> (Vec<&'a str>, Vec<Vec<String>>) {
+    let names: BTreeSet<_> =
+        instances.iter().flat_map(|instance| instance.outputs.keys().map(String::as_str)).collect();
+    let row = |one: &StackInstance| {
+        let values = names.iter().map(|name| one.outputs.get(*name).cloned().unwrap_or_default());
+        [one.account.clone(), one.region.clone()].into_iter().chain(values).collect()
+    };
+    (first.into_iter().chain(names.iter().copied()).collect(), instances.iter().map(row).collect())
+}
+
+/// A spreadsheet runs a cell that starts like a formula, and rounds one that looks like a number.
+/// An apostrophe in front keeps either as text.
+fn inert(cell: &str) -> String {
+    let is_read_into = cell.trim_start().starts_with(|first: char| "=+-@.".contains(first) || first.is_ascii_digit());
+    let cell: String = cell
+        .chars()
+        .map(|character| if character.is_control() && character != '\n' { ' ' } else { character })
+        .collect();
+    if is_read_into { format!("'{cell}") } else { cell }
+}
+
+fn csv(instances: &[StackInstance]) -> String {
+    let (heading, rows) = cells(instances, ["account", "region"]);
+    // Quoted throughout, so that no locale's separator can split a cell into a formula.
+    let mut writer = csv::WriterBuilder::new().quote_style(csv::QuoteStyle::Always).from_writer(Vec::new());
+    for row in [heading.into_iter().map(str::to_owned).collect()].into_iter().chain(rows) {
+        writer.write_record(row.iter().map(|cell| inert(cell))).expect("rows are alike, and go to memory");
+    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}

@@ -1,0 +1,90 @@
+//! Plans and revisions as text for people.
+
+use stackfleet_proto::v1::{Changes, CompareRevisionsResponse, Effect, Plan, PlanGroup, ResourceEffect, Revision};
+
+use super::one_line;
+use super::text::{self, Label, count};
+
+/// JSON has them all.
+const GROUPS: usize = 30;
+
+pub fn plan(plan: &Plan) -> String {
+    let mut totals = indexmap::IndexMap::<_, u32>::new();
+    plan.groups.iter().for_each(|group| *totals.entry(group.effect()).or_default() += group.count);
+    let mut parts: Vec<_> =
+        totals.iter().map(|(effect, total)| format!("{total} to {}", effect.label().to_lowercase())).collect();
+    parts.extend((plan.untouched > 0).then(|| format!("{} untouched", plan.untouched)));
+    parts
+        .extend((plan.excluded_accounts > 0).then(|| format!("{} excluded", count(plan.excluded_accounts, "account"))));
+    let headline = match plan.groups.is_empty() && plan.set_changes.is_empty() && !plan.creates_set {
+        true => "no changes".to_owned(),
+        false if parts.is_empty() => "no instances".to_owned(),
+        false => parts.join(", "),
+    };
+    let waves: Vec<_> = plan.waves.iter().map(|wave| format!("{} ({})", wave.name, wave.count)).collect();
+    let facts = text::facts([
+        ("The set", if plan.creates_set { "is new".to_owned() } else { plan.set_changes.join(", ") }),
+        ("Waves", waves.join(", then ")),
+    ]);
+    let more = (plan.groups.len() > GROUPS)
+        .then(|| format!("And {}; --output json has all.", count(plan.groups.len() - GROUPS, "more group")));
+    let caveats = plan.caveats.iter().map(|caveat| format!("Not known: {}", one_line(caveat)));
+    let groups = plan.groups.iter().take(GROUPS).map(group);
+    text::paragraphs(
+        [format!("{}: {headline}\n{facts}", plan.stack_set)].into_iter().chain(groups).chain(more).chain(caveats),
+    )
+}
+
+fn group(group: &PlanGroup) -> String {
+    let places = text::places(&group.instances, group.count);
+    let detail = match (group.effect(), group.changes.as_ref().map(changes).unwrap_or_default()) {
+        (Effect::Update, none) if none.is_empty() => "  no resource or parameter changes\n".to_owned(),
+        (Effect::Fail | Effect::Skip, _) => format!("  {}\n", one_line(&group.reason)),
+        (_, some) => some,
+    };
+    format!("{} {}: {places}\n{detail}", group.effect().label(), count(group.count, "instance"))
+}
+
+fn changes(changes: &Changes) -> String {
+    let resources = changes.resources.iter().map(|one| {
+        let sign = match one.effect() {
+            ResourceEffect::Remove => "-",
+            ResourceEffect::Replace => "±",
+            ResourceEffect::Add => "+",
+            _ => "~",
+        };
+        let effect =
+            format!("  {sign} {}{}", if one.uncertain { "may " } else { "" }, one.effect().label().to_lowercase());
+        [effect, one.logical_id.clone(), format!("{}  {}", one.r#type, one.properties.join(", "))]
+    });
+    let parameters = changes.parameters.iter().map(|one| {
+        let values = match (&one.before, &one.after) {
+            (Some(before), Some(after)) => format!("{before} → {after}"),
+            (Some(before), None) => format!("{before} → (none)"),
+            (None, after) => after.clone().unwrap_or_default(),
+        };
+        ["    parameter".to_owned(), one.name.clone(), values]
+    });
+    let remarks: String = changes.remarks.iter().map(|remark| format!("  ! {}\n", one_line(remark))).collect();
+    text::table(["", "", ""], resources.chain(parameters)) + &remarks
+}
+
+pub fn revisions(revisions: &[Revision]) -> String {
+    let row = |one: &Revision| {
+        let template = format!("{:.12}", one.template_digest);
+        [one.number.to_string(), text::time(one.create_time), one.created_by.clone(), template, one.changes.join(", ")]
+    };
+    text::table(["REVISION", "CREATED", "BY", "TEMPLATE", "CHANGED"], revisions.iter().map(row))
+}
+
+pub fn comparison(compared: &CompareRevisionsResponse) -> String {
+    let CompareRevisionsResponse { from_revision, to_revision, .. } = compared;
+    let detail = match compared.changes.as_ref().map(changes).filter(|text| !text.is_empty()) {
+        Some(detail) => detail,
+        None if compared.from_template_body == compared.to_template_body => {
+            "  no resource or parameter differs".to_owned()
+        }
+        None => "  the templates differ, but in no resource or parameter".to_owned(),
+    };
+    format!("From revision {from_revision} to {to_revision}:\n{detail}")
+}

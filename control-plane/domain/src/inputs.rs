@@ -1,0 +1,47 @@
+//! Parameters that take the outputs of other sets.
+
+use std::collections::BTreeMap;
+
+use crate::ids::SetName;
+use crate::instance::{Instance, InstanceStatus};
+use crate::outcome::Outputs;
+use crate::values::{MASK, OutputRef, Values};
+
+/// The outputs of other sets' stacks in one account and region.
+pub type Neighbours<'a> = &'a dyn Fn(&SetName) -> Option<&'a Outputs>;
+
+impl Values {
+    pub fn sources(&self) -> impl Iterator<Item = &SetName> {
+        self.iter().filter_map(|(_, value)| Some(&value.output()?.set))
+    }
+
+    /// What those that take an output come to, or else why one cannot.
+    pub fn inputs(&self, neighbours: Neighbours<'_>) -> Result<Values, String> {
+        let mut inputs = BTreeMap::new();
+        for (name, value) in self.iter() {
+            let Some(OutputRef { set, output }) = value.output() else { continue };
+            let problem = match neighbours(set).map(|outputs| outputs.get(output)) {
+                None => "which has not been deployed in this account and region",
+                Some(None) => "whose stack has no such output",
+                Some(Some(text)) if text.contains(MASK) => "which is made from a secret, and so is not stored",
+                Some(Some(text)) if text.starts_with("<left out: ") => "which is too large to be stored",
+                Some(Some(text)) => {
+                    inputs.insert(name.to_owned(), value.resolved(text.clone()));
+                    continue;
+                }
+            };
+            return Err(format!("`{name}` takes the output {output} of the stack set {set}, {problem}"));
+        }
+        Ok(inputs.into_iter().collect())
+    }
+}
+
+impl Instance {
+    /// An instance is behind once an output that it took has changed.
+    pub fn note_inputs(&mut self, offered: &Result<Values, String>) {
+        if self.state.status == InstanceStatus::Current && offered.as_ref().is_ok_and(|offered| *offered != self.inputs)
+        {
+            self.state.status = InstanceStatus::Outdated;
+        }
+    }
+}

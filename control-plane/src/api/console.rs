@@ -1,0 +1,179 @@
+//! Serves the web console: its files, and the gRPC services as JSON for it to call.
+//!
+//! The page sends its token in a header, and there are no cookies. So another site has nothing to
+//! ride on, and it cannot send JSON here unasked.
+
+use std::convert::Infallible;
+use std::sync::LazyLock;
+
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{
+    AUTHORIZATION, CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, REFERRER_POLICY, X_CONTENT_TYPE_OPTIONS,
+};
+use axum::response::{IntoResponse, Response};
+use futures::StreamExt;
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
+use serde_json::{Value as Json, json};
+use stackfleet_proto::v1::ErrorDetail;
+use stackfleet_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
+use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
+use tonic::{Code, Status};
+
+use super::http::Backend;
+
+/// Names and contents, which build.rs gathers.
+const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+static CONTRACT: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("the descriptors were compiled in"));
+
+fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
+    let headers = [
+        (CONTENT_TYPE, content_type),
+        (CONTENT_SECURITY_POLICY, POLICY),
+        (X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (REFERRER_POLICY, "no-referrer"),
+        (CACHE_CONTROL, "no-store"),
+    ];
+    (status, headers, body.into()).into_response()
+}
+
+pub(super) fn asset(name: &str) -> Response {
+    let Some((_, content)) = FILES.iter().find(|(own, _)| *own == name) else {
+        return respond(StatusCode::NOT_FOUND, "text/plain", "there is no such file\n");
+    };
+    let content_type = match name.rsplit('.').next() {
+        Some("html") => "text/html; charset=utf-8",
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    respond(StatusCode::OK, content_type, *content)
+}
+
+pub(super) async fn file(Path(name): Path<String>) -> Response {
+    asset(&name)
+}
+
+pub(super) async fn settings(State(backend): State<Backend>) -> Response {
+    let settings = json!({ "needs_token": backend.service.gate.anyone().is_none(), "trace_url": backend.trace_url });
+    respond(StatusCode::OK, "application/json", settings.to_string())
+}
+
+/// Answers with a line for each message: `{"result": …}`, or at the end `{"error": …}`.
+pub(super) async fn call(
+    State(backend): State<Backend>,
+    Path(name): Path<(String, String)>,
+    request: Request,
+) -> Response {
+    let line = |reply: Result<DynamicMessage, Status>| {
+        let options = SerializeOptions::new().use_proto_field_name(true).skip_default_fields(false);
+        let result = reply.and_then(|message| {
+            message
+                .serialize_with_options(serde_json::value::Serializer, &options)
+                .map_err(|cause| Status::internal(cause.to_string()))
+        });
+        format!("{}\n", result.map_or_else(|status| error(&status), |result| json!({ "result": result })))
+    };
+    match forward(backend, name, request).await {
+        Ok(replies) => respond(
+            StatusCode::OK,
+            "application/x-ndjson",
+            Body::from_stream(replies.map(move |reply| Ok::<_, Infallible>(line(reply)))),
+        ),
+        Err(status) => {
+            let code = match status.code() {
+                Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+                Code::PermissionDenied => StatusCode::FORBIDDEN,
+                Code::Unavailable | Code::Internal => StatusCode::SERVICE_UNAVAILABLE,
+                _ => StatusCode::BAD_REQUEST,
+            };
+            respond(code, "application/x-ndjson", line(Err(status)))
+        }
+    }
+}
+
+fn error(status: &Status) -> Json {
+    let detail = ErrorDetail::from_status(status).unwrap_or_default();
+    let (code, reason) = (format!("{:?}", status.code()), detail.reason().as_str_name());
+    json!({ "error": { "code": code, "reason": reason, "field": detail.field, "message": status.message() } })
+}
+
+async fn forward(
+    backend: Backend,
+    (service, method): (String, String),
+    request: Request,
+) -> Result<tonic::Streaming<DynamicMessage>, Status> {
+    let (head, body) = request.into_parts();
+    if head.headers.get(CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
+        return Err(Status::invalid_argument("the content type must be application/json"));
+    }
+    let principal =
+        backend.service.gate.by_token(head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok())).await?;
+    let service = CONTRACT
+        .get_service_by_name(&format!("stackfleet.v1.{service}"))
+        .filter(|service| service.name() != "WorkerService");
+    let method = service.and_then(|service| service.methods().find(|one| one.name() == method));
+    let method = method.ok_or_else(|| Status::unimplemented("there is no such method"))?;
+    let body = axum::body::to_bytes(body, MAX_MESSAGE_BYTES)
+        .await
+        .map_err(|_| Status::invalid_argument("the request is too large"))?;
+    // Serde's own message could quote a secret.
+    let malformed = |cause: serde_json::Error| {
+        Status::invalid_argument(format!("the request does not fit the method, at column {}", cause.column()))
+    };
+    let message = DynamicMessage::deserialize(method.input(), &mut serde_json::Deserializer::from_slice(&body))
+        .map_err(malformed)?;
+    let mut request = tonic::Request::new(message);
+    request.extensions_mut().insert(principal);
+    let path = format!("/{}/{}", method.parent_service().full_name(), method.name())
+        .parse()
+        .expect("the names are the contract's");
+    let mut client = tonic::client::Grpc::new(backend.routes).max_decoding_message_size(MAX_MESSAGE_BYTES);
+    let span = tracing::info_span!("rpc", otel.name = method.name(), otel.kind = "server");
+    Ok(tracing::Instrument::instrument(client.server_streaming(request, path, Dynamic(method.output())), span)
+        .await?
+        .into_inner())
+}
+
+/// Encodes any message, and decodes those of one type.
+#[derive(Clone)]
+struct Dynamic(MessageDescriptor);
+
+impl Codec for Dynamic {
+    type Encode = DynamicMessage;
+    type Decode = DynamicMessage;
+    type Encoder = Self;
+    type Decoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        self.clone()
+    }
+
+    fn decoder(&mut self) -> Self {
+        self.clone()
+    }
+}
+
+impl Encoder for Dynamic {
+    type Item = DynamicMessage;
+    type Error = Status;
+
+    fn encode(&mut self, message: DynamicMessage, buffer: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        message.encode(buffer).map_err(|cause| Status::internal(cause.to_string()))
+    }
+}
+
+impl Decoder for Dynamic {
+    type Item = DynamicMessage;
+    type Error = Status;
+
+    fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<DynamicMessage>, Status> {
+        DynamicMessage::decode(self.0.clone(), buffer).map(Some).map_err(|cause| Status::internal(cause.to_string()))
+    }
+}

@@ -1,0 +1,94 @@
+//! Plans, comparisons and templates, as messages.
+
+use stackfleet_domain::{Changes, Forecast, Group, MASK, SetName};
+use stackfleet_proto::v1;
+use stackfleet_template::{ResourceChange, Template};
+
+use super::encode::{places, text};
+use super::enums::Wire;
+
+pub(super) fn plan(set: &SetName, forecast: Forecast) -> v1::Plan {
+    let group = |Group { effect, reason, changes: own, members }| v1::PlanGroup {
+        effect: effect.to_wire(),
+        count: members.count(),
+        count_by_region: members.by_region.into_iter().map(|(region, count)| (region.to_string(), count)).collect(),
+        instances: places(members.named),
+        changes: Some(changes(own)),
+        reason,
+    };
+    v1::Plan {
+        stack_set: set.to_string(),
+        creates_set: forecast.creates_set,
+        set_changes: forecast.set_changes,
+        groups: forecast.groups.into_iter().map(group).collect(),
+        untouched: forecast.untouched,
+        excluded_accounts: forecast.excluded_accounts,
+        caveats: forecast.caveats,
+        fingerprint: forecast.fingerprint,
+        waves: forecast
+            .waves
+            .into_iter()
+            .map(|(name, count)| v1::PlannedWave { name: name.to_string(), count })
+            .collect(),
+    }
+}
+
+pub(super) fn changes(Changes { parameters, resources, remarks }: Changes) -> v1::Changes {
+    let resource = |ResourceChange { effect, logical_id, type_name, properties, is_uncertain }| v1::ResourceChange {
+        logical_id,
+        r#type: type_name,
+        effect: effect.to_wire(),
+        properties,
+        uncertain: is_uncertain,
+    };
+    v1::Changes {
+        parameters: parameters
+            .into_iter()
+            .map(|(name, before, after)| v1::ParameterChange { name, before, after })
+            .collect(),
+        resources: resources.into_iter().map(resource).collect(),
+        remarks,
+    }
+}
+
+/// In order, so that instances with the same changes fall into one group.
+pub(super) fn reported(changes: Vec<v1::ResourceChange>) -> Vec<ResourceChange> {
+    let change = |mut change: v1::ResourceChange| {
+        change.properties.sort_unstable();
+        change.properties.dedup();
+        let effect = Wire::from_wire("effect", change.effect).ok().flatten();
+        ResourceChange {
+            effect: effect.unwrap_or(stackfleet_template::ResourceEffect::Modify),
+            logical_id: change.logical_id,
+            type_name: change.r#type,
+            properties: change.properties,
+            is_uncertain: change.uncertain || effect.is_none(),
+        }
+    };
+    let mut changes: Vec<_> = changes.into_iter().map(change).collect();
+    changes.sort_unstable();
+    changes
+}
+
+pub(super) fn summary(template: &Template) -> v1::TemplateSummary {
+    let parameters = template.parameters().map(|one| v1::ParameterDeclaration {
+        name: one.name.clone(),
+        r#type: one.type_name.clone(),
+        default_value: one.default.as_deref().map(|default| if one.no_echo { MASK } else { default }.to_owned()),
+        secret: one.no_echo,
+        description: one.description.clone(),
+        allowed_values: one.allowed_values.clone(),
+    });
+    v1::TemplateSummary {
+        description: template.description().to_owned(),
+        parameters: parameters.collect(),
+        capabilities: template
+            .required_capabilities()
+            .into_iter()
+            .map(|(capability, why)| (capability.to_string(), why))
+            .collect(),
+        transforms: template.transforms().to_vec(),
+        resource_types: template.resources().map(|(id, type_name)| (id.to_owned(), type_name.to_owned())).collect(),
+        metadata: text(template.metadata()),
+    }
+}

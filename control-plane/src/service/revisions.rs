@@ -1,0 +1,62 @@
+//! Requests about the definitions that a set has had.
+
+use stackfleet_domain::{Changes, Deployment, Refusal, Revision, Values};
+
+use super::{Page, Service, SetRef};
+use crate::error::Result;
+use crate::scheduler::Release;
+use crate::store::sets::{self, StoredRevision};
+use crate::store::templates;
+
+/// Each pair is the earlier and then the later.
+pub(crate) struct Comparison {
+    pub revisions: [Revision; 2],
+    pub bodies: [String; 2],
+    pub changes: Changes,
+}
+
+impl Service {
+    /// Each with what differs from the one before it.
+    pub async fn list_revisions(
+        &self,
+        set: &SetRef,
+        before: Option<Revision>,
+        size: usize,
+    ) -> Result<Page<(StoredRevision, Vec<String>), Revision>> {
+        let mut tx = self.store.read().await?;
+        let key = set.get(&mut tx).await?.key;
+        let found = sets::revisions(&mut tx, key, before, size + 1).await?;
+        let differences: Vec<_> =
+            found.windows(2).map(|pair| pair[0].definition.differences(&pair[1].definition)).collect();
+        Ok(Page::of(found.into_iter().zip(differences.into_iter().chain([Vec::new()])).collect(), size, |(one, _)| {
+            one.number
+        }))
+    }
+
+    pub async fn compare_revisions(
+        &self,
+        set: &SetRef,
+        from: Option<Revision>,
+        to: Option<Revision>,
+    ) -> Result<Comparison> {
+        let mut tx = self.store.read().await?;
+        let stored = set.get(&mut tx).await?;
+        let (latest, to) = (stored.set.revision, to.unwrap_or(stored.set.revision));
+        let revisions = [from.unwrap_or(Revision(to.0.saturating_sub(1))), to];
+        if revisions.iter().any(|revision| !(1..=latest.0).contains(&revision.0)) {
+            Err(Refusal::invalid("revision", format!("it takes two to compare, and the set has 1 to {}", latest.0)))?;
+        }
+        let (mut releases, mut bodies) = (Vec::new(), <[String; 2]>::default());
+        for (revision, body) in revisions.into_iter().zip(&mut bodies) {
+            let release = releases.push_mut(Release::load(&mut tx, &self.catalog, stored.key, revision).await?);
+            *body = templates::body(&mut tx, &release.definition.template).await?.unwrap_or_default();
+        }
+        let values = &Values::default();
+        let [before, after] = [&releases[0], &releases[1]].map(|one| Deployment {
+            definition: &one.definition,
+            template: &one.template,
+            values,
+        });
+        Ok(Comparison { revisions, bodies, changes: Changes::between(before, after) })
+    }
+}

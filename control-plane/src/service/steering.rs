@@ -1,0 +1,66 @@
+//! Requests that change an operation that exists, or repeat one.
+
+use stackfleet_domain::{OperationId, OperationStatus, Refusal, Steering};
+
+use super::operations::{find, view};
+use super::{OperationView, Service, SetRef, Submission, Submitted, stamp};
+use crate::error::Result;
+use crate::scheduler::{announce_end, launch};
+use crate::store::{operations, rollouts};
+
+impl Service {
+    pub async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<OperationView> {
+        self.uninterrupted(async move |service| {
+            let mut tx = service.store.write().await?;
+            let ((stored, before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
+            let mut running = rollouts::by_keys(&mut tx, &[before.key]).await?;
+            let rollout = running.first_mut().map(|running| &mut running.rollout);
+            let (status, what) = steering.apply((&before.id, before.status), rollout, (stamp.by, stamp.at))?;
+            if status != before.status || running.first().map(|running| &running.rollout) != before.rollout.as_ref() {
+                rollouts::update(&mut tx, &running).await?;
+                let preferences = steering.on_preferences(&before.preferences);
+                operations::steer(&mut tx, before.key, (status, &preferences), &what, stamp).await?;
+            }
+            if status == OperationStatus::Stopped {
+                operations::end(
+                    &mut tx,
+                    before.key,
+                    (status, "cancelled before it started".to_owned()),
+                    None,
+                    stamp.at,
+                )
+                .await?;
+            }
+            let after = operations::get(&mut tx, before.key).await?;
+            let view = view(&mut tx, &stored, after).await?;
+            tx.commit().await?;
+            if status.has_ended() {
+                announce_end(&view.set, &view.operation);
+            }
+            service.scheduler.wake();
+            Ok(view)
+        })
+        .await
+    }
+
+    /// The change in `submission` is replaced. Without an id, it retries the latest that changes stacks.
+    pub async fn retry(&self, id: Option<&OperationId>, mut submission: Submission) -> Result<Submitted> {
+        let mut tx = self.store.read().await?;
+        let (stored, mut original) = find(&mut tx, &submission.set, id).await?;
+        if id.is_none() {
+            original = operations::latest_change(&mut tx, stored.key, &submission.id).await?.unwrap_or(original);
+        }
+        let rollout = match &original.rollout {
+            _ if !original.status.has_ended() => Err(Refusal::Busy(original.id.clone()))?,
+            None => Err(Refusal::invalid("operation", "it never started, so it has no targets; request it again"))?,
+            Some(rollout) => rollout,
+        };
+        let order: Vec<_> = rollout.lanes().iter().map(|lane| lane.region.clone()).collect();
+        let (plan, targets) =
+            (operations::plan(&mut tx, original.key).await?, launch::unsuccessful(&mut tx, &original).await?);
+        drop(tx);
+        submission.request =
+            submission.request.retrying((original.key, &plan, &original.preferences), targets, &order)?;
+        self.submit(submission).await
+    }
+}
