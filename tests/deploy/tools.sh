@@ -1,0 +1,8 @@
+# shellcheck shell=bash
+# What the tests of deploy/ need. Source it after tests/peers.sh.
+
+install_deploy_tools() {
+    need helm kubernetes-helm
+    need docker-compose docker-compose
+    need openssl openssl
+}
