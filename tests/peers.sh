@@ -48,6 +48,23 @@ install_moto() {
     export STACKFLEET_TEST_MOTO=$tools/moto/bin/moto_server
 }
 
+# pytest, boto3, the AWS CLI, gRPC and Playwright.
+install_clients() {
+    local requirements
+    mapfile -t requirements <tests/requirements.txt
+    need_python clients "${requirements[@]}"
+    PATH=$tools/clients/bin:$PATH
+}
+
+install_browser() {
+    command -v chromium >/dev/null && return
+    if ((EUID != 0)); then
+        echo "chromium is missing: install it with your system's package manager" >&2
+        exit 1
+    fi
+    apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends chromium >&2
+}
+
 # PostgreSQL refuses to run as root.
 as_database_user() {
     if ((EUID == 0)); then

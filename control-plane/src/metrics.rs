@@ -7,7 +7,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use stackfleet_domain::{OperationStatus, ResultStatus};
+use stackfleet_domain::{Driver, OperationStatus, ResultStatus};
+use strum::VariantNames;
 
 use crate::store::operations::{self, Operation};
 use crate::store::sessions::{self, WorkerStatus};
@@ -99,6 +100,8 @@ async fn read_gauges(store: &Store, registry: &mut Registry) -> store::Result<()
         let family = add(registry, name, help, By::<Gauge>::default());
         values.into_iter().for_each(|(value, count)| _ = family.get_or_create(&[(label, value)]).inc_by(count));
     };
+    // An autoscaler cannot scale down on a series that is missing.
+    let idle = || Driver::VARIANTS.iter().map(|name| (*name, 0));
     let always = [(OperationStatus::Queued, 0), (OperationStatus::Running, 0)];
     let by_status = always.into_iter().chain(unfinished).map(|(status, count)| (status.into(), count));
     gauge("operations", "Unfinished operations", "status", by_status.collect());
@@ -113,11 +116,11 @@ async fn read_gauges(store: &Store, registry: &mut Registry) -> store::Result<()
     let by_driver = running
         .iter()
         .filter_map(|one| Some((one.driver?.into(), (one.rollout.room() + one.rollout.in_flight()).into())));
-    gauge("wanted_slots", "Tasks that are running or could start now", "driver", by_driver.collect());
+    gauge("wanted_slots", "Tasks that are running or could start now", "driver", idle().chain(by_driver).collect());
     let by_status = workers.iter().map(|worker| (worker.status.into(), 1)).chain([(WorkerStatus::Ready.into(), 0)]);
     gauge("workers", "Workers", "status", by_status.collect());
     let ready = workers.iter().filter(|worker| worker.status == WorkerStatus::Ready).map(|worker| &worker.profile);
     let slots = ready.flat_map(|profile| profile.drivers.keys().map(|driver| (driver.into(), profile.slots as i64)));
-    gauge("slots", "Slots of the workers that are ready", "driver", slots.collect());
+    gauge("slots", "Slots of the workers that are ready", "driver", idle().chain(slots).collect());
     Ok(())
 }

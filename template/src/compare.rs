@@ -71,8 +71,25 @@ fn undecided(what: impl std::fmt::Display) -> Json {
     placeholder(&format!("{EITHER}{what}")).into()
 }
 
-fn is_undecided(value: &Json) -> bool {
-    value.to_string().contains(&format!("{PLACEHOLDER_MARK}{EITHER}"))
+/// Two placeholders may stand for the same, and one for anything.
+fn surely_differ(sides: [Option<&Json>; 2]) -> bool {
+    let is_undecided =
+        |value: &Json| value.as_str().is_some_and(|text| text.contains(&format!("{PLACEHOLDER_MARK}{EITHER}")));
+    let placeholders = |value: &Json| {
+        let parts = value.as_str().unwrap_or_default().split(PLACEHOLDER_MARK).skip(1);
+        parts.filter_map(|part| Some(part.split_once('>')?.0.to_owned())).collect::<Vec<_>>()
+    };
+    match sides {
+        [Some(Json::Object(one)), Some(Json::Object(other))] => {
+            one.keys().chain(other.keys()).any(|key| surely_differ([one.get(key), other.get(key)]))
+        }
+        [Some(Json::Array(one)), Some(Json::Array(other))] => {
+            (0..one.len().max(other.len())).any(|index| surely_differ([one.get(index), other.get(index)]))
+        }
+        _ if sides.into_iter().flatten().any(is_undecided) => false,
+        [Some(one), Some(other)] => one != other && placeholders(one) == placeholders(other),
+        _ => true,
+    }
 }
 
 /// A side is absent if there is no stack. The answer holds for any account, and with no `place`,
@@ -104,7 +121,7 @@ pub fn compare(before: Option<Side<'_>>, after: Option<Side<'_>>, place: Option<
                 let names: BTreeSet<_> = was.properties.keys().chain(is.properties.keys()).collect();
                 let sides = |name: &String| [was, is].map(|shape| shape.properties.get(name));
                 properties.extend(names.into_iter().filter(|name| sides(name)[0] != sides(name)[1]).cloned());
-                is_uncertain |= properties.iter().all(|name| sides(name).into_iter().flatten().any(is_undecided));
+                is_uncertain |= properties.iter().all(|name| !surely_differ(sides(name)));
                 let has_new_id = |other: &String| {
                     changes.get(other.as_str()).is_some_and(|change| change.effect != ResourceEffect::Modify)
                 };

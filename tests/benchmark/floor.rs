@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 
-use crate::Shape;
+use crate::bench::Shape;
 use crate::support::{Database, Desk};
 
 const SCHEMA: &str = "

@@ -1,17 +1,27 @@
 //! End to end, through the real binary and real databases.
 
+mod access;
 mod api;
 mod auto_deployment;
+mod availability;
 mod bad_input;
+mod chaos;
 mod cloudformation;
 mod drift_and_import;
 mod embedded;
 mod heat;
+mod limits;
 mod local_driver;
+mod observability;
 mod organization;
+mod plans;
 mod rollouts;
+mod scenarios;
+mod secrets;
+mod steering;
 mod sticky;
 mod support;
+mod tls;
 mod tracing;
 mod urls;
 mod workers;

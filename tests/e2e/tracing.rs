@@ -1,42 +1,13 @@
 //! Traces, as an OTLP receiver gets them.
 
-use std::sync::{Arc, Mutex};
-
-use opentelemetry_proto::tonic::collector::trace::v1::trace_service_server::{TraceService, TraceServiceServer};
-use opentelemetry_proto::tonic::collector::trace::v1::{ExportTraceServiceRequest, ExportTraceServiceResponse};
 use opentelemetry_proto::tonic::trace::v1::Span;
-use tonic::transport::server::TcpIncoming;
-use tonic::{Request, Response, Status};
+use rustix::process::Signal;
 
-use crate::support::Desk;
-
-#[derive(Clone, Default)]
-struct Receiver(Arc<Mutex<Vec<Span>>>);
-
-#[tonic::async_trait]
-impl TraceService for Receiver {
-    async fn export(
-        &self,
-        request: Request<ExportTraceServiceRequest>,
-    ) -> Result<Response<ExportTraceServiceResponse>, Status> {
-        let scopes = request.into_inner().resource_spans.into_iter().flat_map(|resource| resource.scope_spans);
-        self.0.lock().unwrap().extend(scopes.flat_map(|scope| scope.spans));
-        Ok(Response::new(ExportTraceServiceResponse::default()))
-    }
-}
+use crate::support::{Cluster, Database, Receiver, accounts};
 
 #[tokio::test]
 async fn one_trace_runs_from_the_caller_to_the_drivers_work() {
-    let (receiver, incoming) = (Receiver::default(), TcpIncoming::bind("127.0.0.1:0".parse().unwrap()).unwrap());
-    let mut desk = Desk::new();
-    desk.environment.extend([
-        ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", incoming.local_addr().unwrap())),
-        ("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc".to_owned()),
-        ("TRACEPARENT", format!("00-{}-{}-01", "ab".repeat(16), "cd".repeat(8))),
-    ]);
-    tokio::spawn(
-        tonic::transport::Server::builder().serve_with_incoming(TraceServiceServer::new(receiver.clone()), incoming),
-    );
+    let (receiver, desk) = Receiver::start();
     desk.ok("init").await;
     desk.ok("apply baseline.yaml").await;
 
@@ -47,8 +18,34 @@ async fn one_trace_runs_from_the_caller_to_the_drivers_work() {
     let chain: Vec<_> = std::iter::successors(spans.iter().find(|span| span.name == "resource"), parent).collect();
     assert_eq!(
         chain.iter().map(|span| &span.name).collect::<Vec<_>>(),
-        ["resource", "task", "ApplyStackSet", "stackfleet"]
+        ["resource", "task", "region", "operation", "ApplyStackSet", "stackfleet"]
     );
-    assert_eq!(chain[3].parent_span_id, [0xcd; 8]);
+    assert_eq!(chain[5].parent_span_id, [0xcd; 8]);
+    assert_eq!(spans.iter().find(|span| span.name == "queue").unwrap().parent_span_id, chain[3].span_id);
     assert!(!format!("{spans:?}").contains("rehearsal-only"));
+}
+
+#[tokio::test]
+async fn a_large_operation_has_linked_traces_that_outlive_a_crash_of_the_server() {
+    let (receiver, desk) = Receiver::start();
+    let cluster = Cluster::start_at(desk, Database::Sqlite).await;
+    cluster
+        .ok("set create app --template template.yaml --driver noop --max-concurrent 100% --concurrency-mode soft")
+        .await;
+    cluster.ok(&format!("instances create app --accounts {} --regions a,b --detach", accounts(1..=1_500))).await;
+    let cluster = cluster.crash_and_restart().await;
+    let worker = cluster.worker("worker").await;
+    cluster.ok("operation watch app").await;
+    for process in [worker, cluster.server] {
+        process.signal(Signal::TERM);
+        process.end().await.exits(0);
+    }
+
+    let spans = receiver.0.lock().unwrap();
+    let named = |name| spans.iter().filter(move |span| span.name == name);
+    assert_eq!((named("operation").count(), named("region").count(), named("task").count()), (1, 2, 1_000));
+    for task in named("task") {
+        assert!(task.trace_id != [0xab; 16] && task.links[0].trace_id == [0xab; 16]);
+        assert!(named("region").any(|region| region.span_id == task.links[0].span_id));
+    }
 }

@@ -49,6 +49,7 @@ pub(crate) struct Terms {
 pub(crate) struct Worker {
     terms: Terms,
     id: String,
+    streams: u32,
     executor: Arc<Executor>,
     link: Arc<dyn Link>,
     holdings: Holdings,
@@ -98,6 +99,7 @@ impl Worker {
         let (teller, events) = mpsc::channel(WAITING_EVENTS);
         let (reporter, finished) = mpsc::unbounded_channel();
         Self {
+            streams: 0,
             id: uuid::Uuid::new_v4().to_string(),
             executor: Arc::new(Executor::new(drivers, Templates::new(link.clone()), teller, terms.task_timeout)),
             holdings: Holdings::default(),
@@ -149,7 +151,9 @@ impl Worker {
     }
 
     async fn open(&mut self, is_draining: bool) -> Result<Stream, Status> {
+        self.streams += 1;
         let hello = Hello {
+            stream: self.streams,
             worker_id: self.id.clone(),
             name: self.terms.name.clone(),
             drivers: self

@@ -180,6 +180,7 @@ CREATE TABLE worker_session (
     id BIGINT PRIMARY KEY,
     worker TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
+    stream BIGINT NOT NULL,
     drivers TEXT NOT NULL,
     slots BIGINT NOT NULL,
     version TEXT NOT NULL,

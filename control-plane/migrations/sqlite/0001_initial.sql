@@ -199,6 +199,7 @@ CREATE TABLE worker_session (
     id INTEGER PRIMARY KEY,
     worker TEXT NOT NULL UNIQUE,
     name TEXT NOT NULL,
+    stream INTEGER NOT NULL,
     drivers TEXT NOT NULL, -- JSON
     slots INTEGER NOT NULL,
     version TEXT NOT NULL,

@@ -4,7 +4,6 @@
 //! ride on, and it cannot send JSON here unasked.
 
 use std::convert::Infallible;
-use std::sync::LazyLock;
 
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
@@ -15,10 +14,10 @@ use axum::http::header::{
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use prost::Message;
-use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, SerializeOptions};
+use prost_reflect::{DynamicMessage, MessageDescriptor, SerializeOptions};
 use serde_json::{Value as Json, json};
+use stackfleet_proto::MAX_MESSAGE_BYTES;
 use stackfleet_proto::v1::ErrorDetail;
-use stackfleet_proto::{DESCRIPTORS, MAX_MESSAGE_BYTES};
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::{Code, Status};
 
@@ -26,11 +25,10 @@ use super::http::Backend;
 
 /// Names and contents, which build.rs gathers.
 const FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/console.rs"));
+/// Room for the largest template.
+const MAX_BODY_BYTES: usize = 4 << 20;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
-
-static CONTRACT: LazyLock<DescriptorPool> =
-    LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).expect("the descriptors were compiled in"));
 
 fn respond(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
     let headers = [
@@ -115,12 +113,9 @@ async fn forward(
     }
     let principal =
         backend.service.gate.by_token(head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok())).await?;
-    let service = CONTRACT
-        .get_service_by_name(&format!("stackfleet.v1.{service}"))
-        .filter(|service| service.name() != "WorkerService");
-    let method = service.and_then(|service| service.methods().find(|one| one.name() == method));
+    let method = super::method(&format!("stackfleet.v1.{service}"), &method).filter(|_| service != "WorkerService");
     let method = method.ok_or_else(|| Status::unimplemented("there is no such method"))?;
-    let body = axum::body::to_bytes(body, MAX_MESSAGE_BYTES)
+    let body = axum::body::to_bytes(body, MAX_BODY_BYTES)
         .await
         .map_err(|_| Status::invalid_argument("the request is too large"))?;
     // Serde's own message could quote a secret.

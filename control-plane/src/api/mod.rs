@@ -5,3 +5,15 @@ mod console;
 pub(crate) mod grpc;
 pub(crate) mod http;
 mod token;
+
+use std::sync::LazyLock;
+
+use prost_reflect::{DescriptorPool, MethodDescriptor};
+
+static CONTRACT: LazyLock<DescriptorPool> =
+    LazyLock::new(|| DescriptorPool::decode(stackfleet_proto::DESCRIPTORS).expect("the descriptors were compiled in"));
+
+/// `service` is its full name.
+fn method(service: &str, name: &str) -> Option<MethodDescriptor> {
+    CONTRACT.get_service_by_name(service)?.methods().find(|method| method.name() == name)
+}

@@ -168,9 +168,14 @@ impl Step<'_> {
 
     /// Settles the difference between what the worker holds and what the store says that it holds.
     async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
-        let Hello { profile, mut held, is_draining } = hello;
+        let Hello { profile, stream, mut held, is_draining } = hello;
+        // It was held up on its way. Tasks that it does not list may be running by now.
+        if sessions::stream_of(&mut self.tx, &profile.worker).await?.is_some_and(|latest| latest > stream) {
+            self.close(session);
+            return Ok(());
+        }
         let earlier = sessions::remove_worker(&mut self.tx, &profile.worker).await?;
-        sessions::insert(&mut self.tx, session, &profile, term, self.ledger.now).await?;
+        sessions::insert(&mut self.tx, (session, stream), &profile, term, self.ledger.now).await?;
         if is_draining {
             sessions::set_status(&mut self.tx, session, WorkerStatus::Draining).await?;
         }

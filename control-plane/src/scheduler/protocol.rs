@@ -30,6 +30,7 @@ pub(crate) enum FromWorker {
 
 pub(crate) struct Hello {
     pub profile: Profile,
+    pub stream: u32,
     pub held: Vec<LeaseId>,
     pub is_draining: bool,
 }

@@ -43,7 +43,7 @@ pub enum StoreError {
     UnknownScheme,
     #[error("the database must be a file: one in memory would lose every operation")]
     InMemory,
-    #[error("database: {0}")]
+    #[error("database: {}", words(.0))]
     Database(#[from] sqlx::Error),
     #[error("cannot bring the database's schema up to date: {0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
@@ -55,6 +55,11 @@ pub enum StoreError {
     TooNew,
     #[error("{0}")]
     Key(String),
+}
+
+/// Without the line of PostgreSQL's own source that the library adds.
+fn words(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 impl StoreError {

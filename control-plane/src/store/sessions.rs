@@ -45,11 +45,18 @@ pub struct Pulse {
     pub term: Duration,
 }
 
-pub async fn insert(tx: &mut Transaction, id: SessionId, profile: &Profile, term: Duration, now: Time) -> Result<()> {
-    sql("INSERT INTO worker_session (id, worker, name, drivers, slots, version, connected_at, term_ms,
+pub async fn insert(
+    tx: &mut Transaction,
+    (id, stream): (SessionId, u32),
+    profile: &Profile,
+    term: Duration,
+    now: Time,
+) -> Result<()> {
+    sql("INSERT INTO worker_session (id, stream, worker, name, drivers, slots, version, connected_at, term_ms,
              heartbeats, status)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, 'READY')")
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 0, 'READY')")
     .bind(id)
+    .bind(stream)
     .bind(&profile.worker)
     .bind(&profile.name)
     .bind(Json(&profile.drivers))
@@ -81,6 +88,10 @@ pub async fn all(tx: &mut Transaction) -> Result<Vec<Session>> {
          ORDER BY name, connected_at")
     .rows(tx, read)
     .await
+}
+
+pub async fn stream_of(tx: &mut Transaction, worker: &str) -> Result<Option<u32>> {
+    sql("SELECT stream FROM worker_session WHERE worker = ?").bind(worker).optional(tx, Row::take).await
 }
 
 pub async fn remove_worker(tx: &mut Transaction, worker: &str) -> Result<Option<SessionId>> {

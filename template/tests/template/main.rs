@@ -2,5 +2,6 @@
 
 mod checking;
 mod evaluating;
+mod fuzz;
 mod hot;
 mod values;

@@ -2,6 +2,9 @@
 
 mod cloud;
 mod faults;
+mod recovery;
 mod statuses;
 mod takeover;
 mod with_moto;
+
+pub use self::cloud::{lambda_error, session};

@@ -8,7 +8,7 @@ use crate::support::Cluster;
 
 /// The first step, from 0, at which a case departs from Heat. There the command exits so, and
 /// `set show` then says this. The manual gives the reasons.
-const DEPARTURES: [(&str, usize, i32, &str); 11] = [
+const DEPARTURES: [(&str, usize, i32, &str); 10] = [
     ("clear-unknown-key", 1, 2, "b1"),
     ("clear-list-item-not-split", 1, 2, "b1"),
     ("patch-unknown-key", 1, 2, "b1"),
@@ -19,7 +19,6 @@ const DEPARTURES: [(&str, usize, i32, &str); 11] = [
     ("tags-patch", 2, 0, "t1"),
     ("update-failed-rollback-on", 1, 1, "c1"),
     ("create-failed-rollback-on", 0, 1, "a1"),
-    ("preview-stores-nothing", 1, 2, "a1"),
 ];
 
 fn text(value: &Json) -> String {

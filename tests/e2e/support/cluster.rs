@@ -31,7 +31,20 @@ impl Deref for Cluster {
     }
 }
 
+pub const ADMIN_TOKEN: &str = "an-administrators-token-for-tests";
+pub const WORKER_TOKEN: &str = "a-workers-token-for-tests-only";
+const SECURE: &str = "--key-file keys --admin-token-file admin-token --worker-token-file worker-token";
+
 impl Database {
+    /// As an operator would, by hand.
+    pub async fn execute(url: &str, statement: &'static str) {
+        if url.starts_with("sqlite") {
+            sqlx::SqliteConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
+        } else {
+            PgConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
+        }
+    }
+
     pub async fn create(self, desk: &Desk) -> String {
         if self == Self::Sqlite {
             return format!("sqlite://{}", desk.path("server.db").display());
@@ -44,9 +57,17 @@ impl Database {
     }
 }
 
+/// It has no authentication, unless the desk has a token.
 fn serve(desk: &Desk, database_url: &str, listen: &str) -> Process {
-    let flags = "--http-listen 127.0.0.1:0 --default-driver local --no-auth --output json";
+    let auth = if desk.environment.contains_key("STACKFLEET_TOKEN") { SECURE } else { "--no-auth" };
+    let flags = format!("--http-listen 127.0.0.1:0 --default-driver local {auth} --output json");
     desk.start(&format!("server --database {database_url} --listen {listen} {flags}"))
+}
+
+pub fn bearing<T>(token: &str, message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().unwrap());
+    request
 }
 
 impl Cluster {
@@ -61,6 +82,28 @@ impl Cluster {
         let [url, http_url] = ["grpc", "http"].map(|name| addresses[name].as_str().unwrap().to_owned());
         desk.environment.insert("STACKFLEET_SERVER", url.clone());
         Self { server, desk, database_url, url, http_url }
+    }
+
+    /// With authentication. Its commands call as the administrator.
+    pub async fn secure(mut desk: Desk, database: Database) -> Self {
+        desk.write("keys", desk.ok("key new").await.stdout);
+        desk.write("admin-token", ADMIN_TOKEN);
+        desk.write("worker-token", WORKER_TOKEN);
+        desk.environment.insert("STACKFLEET_TOKEN", ADMIN_TOKEN.to_owned());
+        Self::start_at(desk, database).await
+    }
+
+    /// Another server on the same database, and its address.
+    pub async fn replica(&self) -> (Process, String) {
+        let mut replica = serve(&self.desk, &self.database_url, "127.0.0.1:0");
+        let url = replica.announces().await["grpc"].as_str().unwrap().to_owned();
+        (replica, url)
+    }
+
+    /// The status and the body.
+    pub async fn get(&self, path: &str) -> (u16, String) {
+        let response = reqwest::get(format!("{}{path}", self.http_url)).await.unwrap();
+        (response.status().as_u16(), response.text().await.unwrap())
     }
 
     /// With a set `app` of the desk's template.
@@ -101,7 +144,9 @@ impl Cluster {
 
     /// Returns once it is connected.
     pub async fn worker(&self, name: &str) -> Process {
-        let mut worker = self.desk.start(&format!("worker --driver cloudformation,heat,local,noop --name {name}"));
+        let mut worker = self
+            .desk
+            .start(&format!("worker --driver cloudformation,heat,local,noop --name {name} --token {WORKER_TOKEN}"));
         worker.says("connected name").await;
         worker
     }
@@ -117,7 +162,7 @@ impl Cluster {
     /// Watches the set's latest operation until `holds`.
     pub async fn until(&self, set: &str, holds: impl Fn(&Operation) -> bool) -> Operation {
         let request = WatchOperationRequest { stack_set: set.to_owned(), failures_only: true, ..Default::default() };
-        let mut stream = self.client().await.watch_operation(request).await.unwrap().into_inner();
+        let mut stream = self.client().await.watch_operation(bearing(ADMIN_TOKEN, request)).await.unwrap().into_inner();
         loop {
             let operation = stream.message().await.unwrap().expect("the operation ended first").operation.unwrap();
             if holds(&operation) {

@@ -4,12 +4,14 @@ mod cluster;
 mod desk;
 mod moto;
 mod process;
+mod receiver;
 pub mod scripted;
 
-pub use self::cluster::{Cluster, Database};
+pub use self::cluster::{ADMIN_TOKEN, Cluster, Database, WORKER_TOKEN, bearing};
 pub use self::desk::Desk;
 pub use self::moto::Moto;
 pub use self::process::Process;
+pub use self::receiver::Receiver;
 
 /// One resource, whose behaviour the parameters choose.
 pub const TEMPLATE: &str = "
@@ -54,6 +56,16 @@ accounts:
 /// The accounts of a list of instances or results, by their last digits.
 pub fn digits(list: &serde_json::Value) -> String {
     column(list, "account").split(' ').filter_map(|account| account.chars().last()).collect()
+}
+
+/// For what announces itself in no other way.
+pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
+    let asking = async {
+        while !holds().await {
+            tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+        }
+    };
+    tokio::time::timeout(process::PATIENCE, asking).await.unwrap_or_else(|_| panic!("it never came about that {what}"));
 }
 
 pub fn account(number: u32) -> String {

@@ -10,7 +10,7 @@ use tokio::process::{Child, Command};
 use tokio::sync::watch;
 
 /// Only so that a test that hangs fails with its output.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct Process {
     child: Child,
@@ -56,8 +56,24 @@ impl Process {
         }
     }
 
+    pub fn id(&self) -> Pid {
+        Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap()
+    }
+
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.id().unwrap().cast_signed()).unwrap(), signal).unwrap();
+        kill_process(self.id(), signal).unwrap();
+    }
+
+    /// The most memory that it has had resident.
+    pub fn peak_mib(&self) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id().as_raw_pid())).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
+    }
+
+    /// Waits until its standard output holds `text`, and returns all of that.
+    pub async fn prints(&mut self, text: &str) -> String {
+        let found = tokio::time::timeout(PATIENCE, self.stdout.wait_for(|all| all.contains(text))).await;
+        found.unwrap_or_else(|_| panic!("{} never printed {text:?}", self.description)).unwrap().clone()
     }
 
     /// Waits until its standard error holds `text`.
@@ -66,6 +82,10 @@ impl Process {
             .await
             .is_ok_and(|found| found.is_ok());
         assert!(has_said, "{} never said {text:?}:\n{}", self.description, *self.stderr.borrow());
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
     }
 
     pub fn stderr(&self) -> String {

@@ -16,7 +16,11 @@ impl Driver for Noop {
         Duration::ZERO
     }
 
-    async fn apply(&self, _: &Job) -> Result<Deployed, Failure> {
+    /// A parameter named `DelayMs` has it take that long.
+    async fn apply(&self, job: &Job) -> Result<Deployed, Failure> {
+        if let Some(delay) = job.values().get("DelayMs").and_then(|text| text.parse().ok()) {
+            tokio::time::sleep(Duration::from_millis(delay)).await;
+        }
         Ok(Deployed::default())
     }
 

@@ -38,3 +38,14 @@ fn a_damaged_list_is_refused_with_the_line_and_the_cause() {
         assert!(problem.starts_with(line) && problem.contains(cause), "{problem}");
     }
 }
+
+proptest::proptest! {
+    #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn whatever_is_read_is_an_id(text in "(\u{feff}|#|sep=|Account ID|111111111111|1.1E11|é|[-=\"',;|\t\r\n 0]){0,30}", bytes: Vec<u8>) {
+        for list in [read(&text), read([text.as_bytes(), &bytes].concat())].into_iter().flatten() {
+            proptest::prop_assert!(list.split(' ').all(|id| [12, 32].contains(&id.len())), "{list}");
+        }
+    }
+}

@@ -6,9 +6,11 @@ use std::time::Instant;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
-use stackfleet_domain::{Permission, Principal};
+use stackfleet_domain::{Permission, Principal, Refusal};
+use stackfleet_proto::MAX_MESSAGE_BYTES;
 use tonic::{Code, Status};
 
+use super::weight::{self, MAX_ITEMS};
 use crate::error::Result;
 use crate::gate::Gate;
 use crate::metrics::METRICS;
@@ -82,5 +84,24 @@ async fn admit(gate: &Gate, request: &mut Request, permission: Permission) -> Re
     };
     gate.admit(&principal, permission)?;
     request.extensions_mut().insert(principal);
+    // A worker's requests are a stream.
+    if permission == Permission::Work { Ok(()) } else { weigh(request).await }
+}
+
+async fn weigh(request: &mut Request) -> Result<()> {
+    const FRAME_HEADER: usize = 5;
+    let too_large = |_| Refusal::LimitExceeded { what: "bytes in a request", limit: MAX_MESSAGE_BYTES };
+    let body = axum::body::to_bytes(std::mem::take(request.body_mut()), FRAME_HEADER + MAX_MESSAGE_BYTES)
+        .await
+        .map_err(too_large)?;
+    let (service, method) = request.uri().path().trim_start_matches('/').split_once('/').unwrap_or_default();
+    let mut count = 0;
+    if let Some(method) = crate::api::method(service, method) {
+        weight::count_items(body.get(FRAME_HEADER..).unwrap_or_default(), &method.input(), &mut count);
+    }
+    *request.body_mut() = body.into();
+    if count > MAX_ITEMS {
+        Err(Refusal::LimitExceeded { what: "items in a request", limit: MAX_ITEMS })?;
+    }
     Ok(())
 }

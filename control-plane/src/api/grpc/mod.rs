@@ -10,6 +10,7 @@ mod organization;
 mod plans;
 mod stack_sets;
 mod status;
+mod weight;
 pub(crate) mod workers;
 
 use std::sync::Arc;

@@ -102,6 +102,7 @@ pub(crate) fn hello(principal: &Principal, hello: v1::Hello) -> Result<Hello, Re
         },
         held: hello.held_leases.into_iter().map(LeaseId).collect(),
         is_draining: hello.draining,
+        stream: hello.stream,
     })
 }
 

@@ -65,6 +65,37 @@ on_both_databases! {
         assert_eq!((again.target, again.attempt), (unseen.target, 1));
     }
 
+    async fn a_hello_that_was_overtaken_takes_no_task_away(store: Store) {
+        let mut rig = Rig::new(store);
+        rig.create("set", 1, window(1)).await;
+        rig.stream = 2;
+        let current = rig.connect("worker", &[]).await;
+        let task = rig.task(current);
+
+        rig.stream = 1;
+        let stale = rig.connect("worker", &[]).await;
+        assert!(rig.tasks(stale).is_empty());
+        assert_eq!(rig.closed, [stale]);
+        rig.report(current, &task, success()).await;
+        assert_eq!(rig.status("set").await, OperationStatus::Succeeded);
+    }
+
+    async fn the_tasks_beside_one_that_kills_workers_succeed(store: Store) {
+        let mut rig = Rig::new(store);
+        rig.create("set", 6, Preferences { failure_tolerance: Some(Amount::Count(1)), ..window(6) }).await;
+        for number in 0..20 {
+            let session = rig.connect(&format!("worker-{number}"), &[]).await;
+            let tasks = rig.tasks(session);
+            if tasks.iter().all(|task| task.target.position != 0) {
+                rig.send(session, FromWorker::Reports(tasks.iter().map(|task| (task.lease, success())).collect())).await;
+            }
+            rig.send(session, FromWorker::Disconnected).await;
+            rig.pass(LEASE, &[]).await;
+        }
+        let counts = rig.counts("set").await;
+        assert_eq!((counts.succeeded, counts.failed), (5, 1));
+    }
+
     async fn a_report_counts_once_across_a_restart_of_the_control_plane(store: Store) {
         let mut rig = Rig::new(store.clone());
         rig.create("set", 3, window(2)).await;

@@ -23,9 +23,10 @@ const TICK: Duration = Duration::from_secs(1);
 pub struct Rig {
     pub service: Service,
     engine: Engine,
-    /// This and the next are for the workers that connect from now on.
+    /// This and the next two are for the workers that connect from now on.
     pub slots: usize,
     pub worker_driver: Driver,
+    pub stream: u32,
     tasks: HashMap<SessionId, Vec<Task>>,
     pub revoked: Vec<LeaseId>,
     pub closed: Vec<SessionId>,
@@ -63,6 +64,7 @@ impl Rig {
             engine: Engine::new(store.clone(), catalog.clone(), LEASE),
             service: Service::unscheduled(store, catalog),
             slots: 10,
+            stream: 1,
             worker_driver: Driver::Noop,
             tasks: HashMap::new(),
             revoked: Vec::new(),
@@ -128,7 +130,7 @@ impl Rig {
             slots: self.slots,
             version: String::new(),
         };
-        let hello = Hello { profile, held: held.to_vec(), is_draining: false };
+        let hello = Hello { profile, stream: self.stream, held: held.to_vec(), is_draining: false };
         self.send(session, FromWorker::Hello(hello)).await;
         session
     }

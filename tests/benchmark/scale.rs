@@ -1,0 +1,153 @@
+//! Many instances, many sets and many workers.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use stackfleet_proto::v1::*;
+use stackfleet_worker::{Config, DriverConfig};
+use tonic::transport::Endpoint;
+
+use crate::bench::{Bench, ROUNDS, WIDE, admin, instances, median};
+use crate::support::{Database, Desk, Process, WORKER_TOKEN, account, eventually};
+
+async fn wide_rate(database: Database) -> f64 {
+    let mut rates = Vec::new();
+    for _ in 0..ROUNDS {
+        rates.push(rate_of(&Bench::start(database).await).await);
+    }
+    median(rates)
+}
+
+async fn rate_of(bench: &Bench) -> f64 {
+    let set = bench.new_set(WIDE.window, StackSetSpec::default()).await;
+    f64::from(WIDE.instances) / bench.create(instances(&set, 0..WIDE.instances, 1)).await.as_secs_f64()
+}
+
+pub async fn sets(database: Database) -> String {
+    let (bench, mut sets) = (Bench::start(database).await, Vec::new());
+    for _ in 0..1_000 {
+        sets.push(bench.new_set(1, StackSetSpec::default()).await);
+    }
+    let start = Instant::now();
+    join_all(
+        sets.iter().map(async |set| {
+            bench.client.clone().create_stack_instances(admin(instances(set, 0..100, 1))).await.unwrap()
+        }),
+    )
+    .await;
+    let submitted = start.elapsed();
+    for set in &sets {
+        bench.finish(set, 100).await;
+    }
+    let rate = 100_000.0 / start.elapsed().as_secs_f64();
+    format!(
+        "1,000 sets of 100, one at a time each: {rate:.0} a second, {:.2} of the wide rate; submitted in {submitted:.1?}",
+        rate / wide_rate(database).await
+    )
+}
+
+fn processor_seconds(process: &Process) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.id().as_raw_pid())).unwrap();
+    // User and system time, in hundredths.
+    stat.split(' ').skip(13).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+/// Real workers, each with a connection of its own, but all in this process.
+pub async fn workers(database: Database) -> String {
+    const IDLE: Duration = Duration::from_secs(45);
+    let (bench, mut workers) = (Bench::unstaffed(Desk::new(), database).await, tokio::task::JoinSet::new());
+    for number in 0..1_000 {
+        let servers = vec![Endpoint::from_shared(bench.cluster.url.clone()).unwrap()];
+        let mut config = Config::new(servers, format!("worker-{number}"), vec![DriverConfig::Noop], 10);
+        config.authorization = format!("Bearer {WORKER_TOKEN}").parse().ok();
+        workers.spawn(stackfleet_worker::run(config, std::future::pending()));
+    }
+    eventually("all are connected", async || bench.cluster.json("workers").await.as_array().unwrap().len() == 1_000)
+        .await;
+    let before = processor_seconds(&bench.cluster.server);
+    tokio::time::sleep(IDLE).await;
+    let (idle, mut rates) = ((processor_seconds(&bench.cluster.server) - before) / IDLE.as_secs_f64(), Vec::new());
+    for _ in 0..ROUNDS {
+        rates.push(rate_of(&bench).await);
+    }
+    drop((workers, bench));
+    let rate = median(rates);
+    format!(
+        "1,000 streams: {rate:.0} a second, {:.2} of the wide rate; {:.1}% of a core when idle",
+        rate / wide_rate(database).await,
+        idle * 100.0
+    )
+}
+
+pub async fn million(database: Database) -> String {
+    let (wide, bench) = (wide_rate(database).await, Bench::start(database).await);
+    let set = bench.new_set(WIDE.window, StackSetSpec::default()).await;
+    let mut times = BTreeMap::new();
+    let took = tokio::select! {
+        took = bench.create(instances(&set, 0..100_000, 10)) => took,
+        _ = probe(&bench, &set, &mut times) => unreachable!(),
+    };
+    let percentiles = times.into_iter().map(|(name, mut times): (_, Vec<Duration>)| {
+        times.sort_unstable();
+        format!("{name} {:.0?}", times[times.len() * 99 / 100])
+    });
+    format!(
+        "{took:.1?}, {:.2} times as long for each as at 100,000; {} MiB; a heartbeat missed: {}; p99: {}",
+        took.as_secs_f64() / 1e6 * wide,
+        bench.cluster.server.peak_mib(),
+        bench.has_missed_a_heartbeat(),
+        percentiles.collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// Keeps calling, as people would, and notes how long each answer takes.
+async fn probe(bench: &Bench, set: &str, times: &mut BTreeMap<&'static str, Vec<Duration>>) {
+    let (mut client, stack_set, small) =
+        (bench.client.clone(), || set.to_owned(), bench.new_set(1, StackSetSpec::default()).await);
+    bench.cluster.ok("set create unserved --template template.yaml").await;
+    macro_rules! timed {
+        ($name:literal, $method:ident($request:expr)) => {{
+            let start = Instant::now();
+            client.$method(admin($request)).await.unwrap();
+            times.entry($name).or_default().push(start.elapsed());
+        }};
+    }
+    loop {
+        tokio::time::sleep(Duration::from_millis(400)).await;
+        timed!("submit", create_stack_instances(instances("unserved", 0..10, 1)));
+        timed!("stop", stop_operation(StopOperationRequest { stack_set: "unserved".to_owned(), ..Default::default() }));
+        timed!(
+            "describe",
+            describe_operation(DescribeOperationRequest { stack_set: stack_set(), ..Default::default() })
+        );
+        let listing = || ListStackInstancesRequest { stack_set: stack_set(), ..Default::default() };
+        timed!("list", list_stack_instances(listing()));
+        timed!(
+            "list by account",
+            list_stack_instances(ListStackInstancesRequest { account: account(99_999), ..listing() })
+        );
+        timed!(
+            "list failed",
+            list_stack_instances(ListStackInstancesRequest {
+                detailed_status: DetailedStatus::Failed.into(),
+                ..listing()
+            })
+        );
+        timed!(
+            "list running",
+            list_stack_instances(ListStackInstancesRequest {
+                detailed_status: DetailedStatus::Running.into(),
+                ..listing()
+            })
+        );
+        let failed = ListOperationResultsRequest {
+            stack_set: stack_set(),
+            status: ResultStatus::Failed.into(),
+            ..Default::default()
+        };
+        timed!("list failures", list_operation_results(failed));
+        let took = bench.create(instances(&small, 0..3, 1)).await;
+        times.entry("another set's 3 tasks in a row").or_default().push(took);
+    }
+}

@@ -1,0 +1,245 @@
+//! Who may call what.
+
+use std::collections::BTreeSet;
+
+use prost::Message;
+use prost_reflect::{DescriptorPool, DynamicMessage, MethodDescriptor, Value};
+use stackfleet_proto::v1::worker_service_client::WorkerServiceClient;
+use stackfleet_proto::v1::*;
+use tokio_stream::StreamExt;
+use tonic::Code;
+use tonic_reflection::pb::v1::ServerReflectionRequest;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_request::MessageRequest;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
+
+use crate::support::{Cluster, Database, Desk, ORGANIZATION, WORKER_TOKEN, account, accounts, bearing, column};
+
+async fn token(cluster: &Cluster, name: &str, flags: &str) -> String {
+    let token = cluster.ok(&format!("token create {name} {flags}")).await.stdout;
+    cluster.write(name, &token);
+    token.trim().to_owned()
+}
+
+/// Those of the services that the server itself says it has.
+async fn methods(cluster: &Cluster) -> Vec<MethodDescriptor> {
+    let request = ServerReflectionRequest {
+        host: String::new(),
+        message_request: Some(MessageRequest::ListServices(String::new())),
+    };
+    let answers =
+        ServerReflectionClient::new(cluster.channel().await).server_reflection_info(tokio_stream::once(request)).await;
+    let answer = answers.unwrap().into_inner().next().await.unwrap().unwrap().message_response;
+    let Some(MessageResponse::ListServicesResponse(listed)) = answer else { panic!("{answer:?}") };
+    let pool = DescriptorPool::decode(stackfleet_proto::DESCRIPTORS).unwrap();
+    let ours = listed.service.into_iter().filter(|service| !service.name.starts_with("grpc."));
+    ours.flat_map(|service| pool.get_service_by_name(&service.name).unwrap().methods().collect::<Vec<_>>()).collect()
+}
+
+/// With a request that names the set `app` if it can, and `account` as whose it is.
+async fn call(cluster: &Cluster, method: &MethodDescriptor, token: Option<&str>, account: &str) -> Code {
+    let mut message = DynamicMessage::new(method.input());
+    let _ = message.try_set_field_by_name("stack_set", Value::String("app".to_owned()));
+    let _ = message.try_set_field_by_name("dry_run", Value::Bool(true));
+    let mut bytes = message.encode_to_vec();
+    if method.input().get_field_by_name("scope").is_some() {
+        bytes.extend(
+            DescribeOrganizationRequest { scope: Some(Scope { account: account.to_owned(), ..Scope::default() }) }
+                .encode_to_vec(),
+        );
+    }
+    let framed = [&[0][..], &(bytes.len() as u32).to_be_bytes(), &bytes].concat();
+    let client = reqwest::Client::builder().http2_prior_knowledge().build().unwrap();
+    let request = client.post(format!("{}/{}/{}", cluster.url, method.parent_service().full_name(), method.name()));
+    let request =
+        token.into_iter().fold(request.header("content-type", "application/grpc").body(framed), |request, token| {
+            request.bearer_auth(token)
+        });
+    request
+        .send()
+        .await
+        .unwrap()
+        .headers()
+        .get("grpc-status")
+        .map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()))
+}
+
+#[tokio::test]
+async fn every_method_demands_its_role() {
+    let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
+    cluster.ok("set create app --template template.yaml").await;
+    let revoked = token(&cluster, "revoked", "--role admin").await;
+    let expired = token(&cluster, "expired", "--role admin --expires-in 1ms").await;
+    cluster.ok("token revoke revoked").await;
+    let stranger = token(&cluster, "stranger", &format!("--role admin --account {}", account(7))).await;
+    let mut tokens = Vec::new();
+    for role in ["viewer", "operator", "admin", "worker"] {
+        tokens.push((role, token(&cluster, role, &format!("--role {role}")).await));
+    }
+
+    let methods = methods(&cluster).await;
+    assert!(methods.len() > 40);
+    for method in &methods {
+        let name = method.name();
+        let only_reads = ["Describe", "List", "Watch", "Compare"].iter().any(|verb| name.starts_with(verb));
+        let allowed: &[&str] = match method.parent_service().name() {
+            "WorkerService" => &["worker"],
+            _ if only_reads && name != "ListCredentials" => &["viewer", "operator", "admin"],
+            "StackSetService" => &["operator", "admin"],
+            _ => &["admin"],
+        };
+        for token in [None, Some("made-up"), Some(&revoked), Some(&expired)] {
+            assert_eq!(call(&cluster, method, token, "").await, Code::Unauthenticated, "{name}");
+        }
+        for (role, token) in &tokens {
+            let code = call(&cluster, method, Some(token), "").await;
+            assert!(![Code::Unauthenticated, Code::Unimplemented].contains(&code), "{name} as {role}");
+            assert_eq!(code != Code::PermissionDenied, allowed.contains(role), "{name} as {role}");
+        }
+        if method.input().get_field_by_name("scope").is_some() {
+            // Some requests are refused as incomplete before their scope is looked at.
+            let code = call(&cluster, method, Some(&stranger), "123456789012").await;
+            assert!(
+                [Code::PermissionDenied, Code::InvalidArgument, Code::FailedPrecondition].contains(&code),
+                "{name} as another account: {code:?}"
+            );
+        }
+        if method.input().get_field_by_name("stack_set").is_some() && !["DeleteStackSet", "WatchEvents"].contains(&name)
+        {
+            let code = call(&cluster, method, Some(&stranger), "").await;
+            assert!([Code::NotFound, Code::InvalidArgument].contains(&code), "{name} of another account: {code:?}");
+        }
+    }
+    cluster.run("set delete app --token-file stranger").await.exits(2);
+    assert_eq!(cluster.json("events app --token-file stranger").await, serde_json::json!([]));
+    assert_eq!(cluster.json("set list --token-file stranger").await, serde_json::json!([]));
+    cluster
+        .run("set create x --template template.yaml --token-file stranger --as-account 123456789012")
+        .await
+        .exits(2)
+        .says("another account");
+}
+
+#[tokio::test]
+async fn administrators_of_other_accounts_manage_only_their_own() {
+    let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
+    cluster.write("org.yaml", ORGANIZATION);
+    cluster.ok("org import org.yaml").await;
+    token(&cluster, "theirs", &format!("--role admin --account {}", account(1))).await;
+    token(&cluster, "ours", "--role viewer").await;
+    assert_eq!(cluster.json("token show --token-file ours").await["account"], account(9));
+    let role = format!("arn:aws:iam::{}:role/Powerful", account(9));
+    for command in [
+        "token create a --role worker".to_owned(),
+        format!("token create a --role viewer --account {}", account(9)),
+        "token revoke ours".to_owned(),
+        "org import org.yaml".to_owned(),
+        "org show".to_owned(),
+        format!("grant add {} {role}", account(1)),
+        format!("set create app --template template.yaml --administration-role-arn {role}"),
+    ] {
+        cluster.run(&format!("{command} --token-file theirs")).await.exits(2);
+    }
+    cluster.write("ops", cluster.ok("token create ops --role operator --token-file theirs").await.stdout);
+    assert_eq!(column(&cluster.json("token list --token-file theirs").await, "name"), "ops theirs");
+
+    cluster.ok(&format!("grant add {} {role}", account(1))).await;
+    cluster
+        .ok(&format!("set create app --template template.yaml --administration-role-arn {role} --token-file ops"))
+        .await;
+    cluster.ok(&format!("grant remove {} {role}", account(1))).await;
+    let create = format!("instances create app --accounts {} --regions a --token-file ops", accounts([2]));
+    cluster.run(&create).await.exits(2).says("has not been granted");
+}
+
+#[tokio::test]
+async fn a_worker_reaches_only_its_drivers_and_its_own_leases() {
+    let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
+    let narrow = token(&cluster, "narrow", "--role worker --driver noop").await;
+    cluster.run("worker --driver local --token-file narrow").await.exits(2).says("is not for the local driver");
+    cluster.ok("set create app --template template.yaml").await;
+    cluster.ok(&format!("instances create app --accounts {} --regions a --detach", accounts([1]))).await;
+
+    let mut client = WorkerServiceClient::new(cluster.channel().await);
+    let open = async |token: &str, driver: &str, held_leases: Vec<i64>| {
+        let drivers = [(driver.to_owned(), Default::default())].into();
+        let reports = held_leases
+            .iter()
+            .map(|lease| Report { lease: *lease, status: TaskStatus::Succeeded.into(), ..Default::default() })
+            .collect();
+        let hello = Hello {
+            worker_id: "same".into(),
+            name: "same".into(),
+            drivers,
+            slots: 1,
+            held_leases,
+            ..Default::default()
+        };
+        let messages = [work_request::Message::Hello(hello), work_request::Message::Reports(Reports { reports })];
+        let requests = tokio_stream::iter(messages.map(|message| WorkRequest { message: Some(message) }))
+            .chain(tokio_stream::pending());
+        let mut responses = WorkerServiceClient::new(cluster.channel().await)
+            .work(bearing(token, requests))
+            .await
+            .unwrap()
+            .into_inner();
+        loop {
+            if let Some(work_response::Message::Dispatch(dispatch)) =
+                responses.message().await.unwrap().unwrap().message
+            {
+                return (responses, dispatch);
+            }
+        }
+    };
+    let (_stream, dispatch) = open(WORKER_TOKEN, "local", Vec::new()).await;
+    let (lease, digest) = (dispatch.assignments[0].tasks[0].lease, dispatch.assignments[0].template_digest.clone());
+    let _ = open(&narrow, "noop", vec![lease]).await;
+    assert_eq!(column(&cluster.json("operation results app").await, "status"), "RUNNING");
+    let fetch = FetchTemplateRequest { digest, lease };
+    assert_eq!(
+        client.fetch_template(bearing(&narrow, fetch.clone())).await.unwrap_err().code(),
+        Code::PermissionDenied
+    );
+    assert!(client.fetch_template(bearing(WORKER_TOKEN, fetch)).await.is_ok());
+}
+
+#[tokio::test]
+async fn revoking_a_token_ends_its_streams() {
+    let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
+    token(&cluster, "worker", "--role worker").await;
+    token(&cluster, "viewer", "--role viewer").await;
+    cluster.ok("set create app --template template.yaml").await;
+    let (mut worker, mut viewer) = (
+        cluster.start("worker --driver noop --token-file worker"),
+        cluster.start("events --follow --token-file viewer"),
+    );
+    worker.says("connected name").await;
+    viewer.prints("SET_CREATED").await;
+    for (name, process) in [("worker", worker), ("viewer", viewer)] {
+        cluster.ok(&format!("token revoke {name}")).await;
+        process.end().await.exits(2).says("has been revoked");
+    }
+    cluster.run("token create viewer --role admin").await.exits(2).says("or once did");
+}
+
+#[tokio::test]
+async fn a_new_server_is_safe_by_default() {
+    use std::os::unix::fs::MetadataExt;
+    let desk = Desk::new();
+    // These are refused before anything is bound or connected to.
+    for (flags, complaint) in [
+        ("sqlite://a.db --listen 0.0.0.0:0 --no-auth", "loopback only"),
+        ("sqlite://a.db --http-listen 0.0.0.0:0", "without TLS"),
+        ("postgres://127.0.0.1:9/a", "needs --key-file"),
+    ] {
+        desk.run(&format!("server --database {flags}")).await.exits(2).says(complaint);
+    }
+    let mut server =
+        desk.start("server --database sqlite://a.db --listen 127.0.0.1:0 --http-listen 127.0.0.1:0 --output json");
+    let url = server.announces().await["grpc"].as_str().unwrap().to_owned();
+    desk.run(&format!("set list --server {url}")).await.exits(2).says("needs a token");
+    desk.ok(&format!("set list --server {url} --token-file a.admin-token")).await;
+    let modes = ["a.db", "a.key", "a.admin-token", "a.worker-token"]
+        .map(|name| desk.path(name).metadata().unwrap().mode() & 0o777);
+    assert_eq!(BTreeSet::from(modes), BTreeSet::from([0o600]));
+}

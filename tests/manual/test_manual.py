@@ -1,0 +1,55 @@
+"""The manual's commands and programs do what it says."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from conftest import PATIENCE_SECONDS, ROOT, Desk
+
+
+def run(desk: Desk, *command: str | Path) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command, cwd=desk.path, env=desk.environment, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+
+
+def test_the_tutorial(desk: Desk) -> None:
+    blocks = re.findall(r"```console\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+    steps = [step.splitlines() for block in blocks for step in re.split(r"(?m)^\$ ", block)[1:]]
+    assert len(steps) > 15
+    for command, *shown in steps:
+        done = run(desk, "bash", "-c", command)
+        assert done.returncode == int(command.endswith("# exits with 1")), f"{command}\n{done.stderr}"
+        for line in shown:
+            assert line in done.stdout, f"{command}\n{done.stdout}"
+
+
+def test_the_clients_in_rust_and_python(desk: Desk) -> None:
+    desk.environment["STACKFLEET_SERVER"] = desk.serve("dev")["grpc"]
+    desk.environment["STACKFLEET_TOKEN"] = (desk.path / ".stackfleet/stackfleet.admin-token").read_text().strip()
+    desk.environment["PYTHONPATH"] = str(desk.path)
+    protos = sorted((ROOT / "proto").glob("stackfleet/v1/*.proto"))
+    protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{ROOT}/proto", "--python_out=.", "--grpc_python_out=."]
+    run(desk, *protoc, "--pyi_out=.", *protos).check_returncode()
+
+    example = ROOT / "docs/examples/client.py"
+    for command in [[Path(desk.binary).parent / "examples/client"], [sys.executable, example]]:
+        done = run(desk, *command)
+        assert done.returncode == 0, done.stderr
+        assert done.stdout.count("RESULT_STATUS_SUCCEEDED") == 4
+        assert done.stdout.endswith("OPERATION_STATUS_SUCCEEDED\n")
+    lenient = ["--ignore-missing-imports", "--follow-imports=silent", "--allow-untyped-calls"]
+    checked = run(desk, sys.executable, "-m", "mypy", "--strict", *lenient, example)
+    assert checked.returncode == 0, checked.stdout
+
+
+def test_every_link_leads_somewhere() -> None:
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page.name}: {path}"
+            if anchor:
+                headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
+                anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+                assert anchor in anchors, f"{page.name}: {path}#{anchor}"
