@@ -26,7 +26,7 @@ pub(super) struct Session {
     principal: Arc<Principal>,
     scope: Option<Scope>,
     traceparent: String,
-    /// The set's name or id. Empty if there is none.
+    /// The set's name, id or ARN, as it was sent. Empty if there is none.
     name: String,
 }
 
@@ -74,8 +74,6 @@ impl Session {
         let call_as = member("callAs", fields.take("CallAs").as_deref(), ("CALL_AS", CallAs::from_str_name))?;
         let (name, traceparent) =
             (fields.take("StackSetName").unwrap_or_default(), traceparent.unwrap_or_default().to_owned());
-        // Clients are given ARNs too, and some send them back.
-        let name = name.rsplit_once(":stackset/").map_or(name.as_str(), |(_, id)| id).to_owned();
         Ok(Self {
             routes,
             principal,
@@ -97,7 +95,7 @@ impl Session {
                 }
             };
         }
-        actions! {
+        let answer = actions! {
             "CreateStackSet" => self.create_set(fields),
             "UpdateStackSet" => self.update_set(fields),
             "DeleteStackSet" => self.delete_set(fields),
@@ -122,6 +120,15 @@ impl Session {
             "GetTemplateSummary" => self.summarize(fields),
             "ValidateTemplate" => self.validate(fields),
             "GetCallerIdentity" => self.identify(fields),
+        };
+        match answer {
+            // AWS names the set by its ARN here.
+            Err(fault) if fault.code == "OperationInProgressException" => {
+                let arn = self.stack_set().await?.arn;
+                let message = fault.message.replacen(&format!("StackSet {}", self.name), &format!("StackSet {arn}"), 1);
+                Err(Fault { message, ..fault })
+            }
+            answer => answer.map_err(|fault| fault.for_action(action)),
         }
     }
 
@@ -129,7 +136,9 @@ impl Session {
         if self.name.is_empty() {
             return Err(Fault::invalid("StackSetName: it is required"));
         }
-        Ok((self.scope.clone(), self.name.clone()))
+        // Clients are given ARNs too, and some send them back.
+        let id = self.name.strip_prefix("arn:").and_then(|arn| arn.split_once(":stackset/")).map(|(_, id)| id);
+        Ok((self.scope.clone(), id.unwrap_or(self.name.as_str()).to_owned()))
     }
 
     /// For an action that names no set, and has nothing more.
@@ -156,7 +165,7 @@ impl Session {
     }
 
     async fn create_set(&self, mut fields: Fields) -> Result<Json> {
-        let (scope, name) = self.set()?;
+        let ((scope, _), name) = (self.set()?, self.name.clone());
         let [stack_id, request_token] =
             ["StackId", "ClientRequestToken"].map(|name| fields.take(name).unwrap_or_default());
         let request = CreateStackSetRequest {
@@ -309,6 +318,7 @@ impl Session {
             region,
             ..Default::default()
         };
+        let mut matches_none = false;
         for (index, Filter { name, values }) in filters.iter().enumerate() {
             match (name.as_str(), Some(values.as_str())) {
                 _ if filters[..index].iter().any(|other| other.name == *name) => {
@@ -319,7 +329,7 @@ impl Session {
                         member("filters", value, ("DETAILED_STATUS", DetailedStatus::from_str_name))?
                 }
                 // AWS reserves this status, and gives it to no instance.
-                ("DRIFT_STATUS", Some("UNKNOWN")) => return self.stack_set().await.map(|_| page([].into_iter(), "")),
+                ("DRIFT_STATUS", Some("UNKNOWN")) => matches_none = true,
                 ("DRIFT_STATUS", value) => {
                     request.drift_status = member("filters", value, ("DRIFT_STATUS", DriftStatus::from_str_name))?
                 }
@@ -332,6 +342,7 @@ impl Session {
             (set, Err(Fault { code: "OperationNotFoundException", .. })) => {
                 (set, ListStackInstancesResponse::default())
             }
+            (set, Ok(_)) if matches_none => (set, ListStackInstancesResponse::default()),
             (set, found) => (set, found?),
         };
         Ok(page(
@@ -387,12 +398,19 @@ impl Session {
                 ));
             }
         };
-        // Our skipped results are cancelled ones to AWS, so that filter is applied here.
-        let status = member(
-            "filters",
-            wanted.filter(|wanted| *wanted != "CANCELLED"),
-            ("RESULT_STATUS", ResultStatus::from_str_name),
-        )?;
+        // Our skipped results are cancelled ones to AWS. If there are any, the filter is applied here, page by page.
+        let mut wants_skipped = false;
+        if wanted == Some("CANCELLED") {
+            let request = DescribeOperationRequest {
+                scope: scope.clone(),
+                stack_set: stack_set.clone(),
+                operation_id: operation_id.clone(),
+            };
+            let operation = call!(self, Sets.describe_operation(request))?.operation.unwrap_or_default();
+            wants_skipped = operation.counts.unwrap_or_default().skipped > 0;
+        }
+        let status =
+            member("filters", wanted.filter(|_| !wants_skipped), ("RESULT_STATUS", ResultStatus::from_str_name))?;
         let request = ListOperationResultsRequest { scope, stack_set, operation_id, page_size, page_token, status };
         let found = call!(self, Sets.list_operation_results(request))?;
         let results = found

@@ -64,6 +64,18 @@ impl Fault {
         };
         Self::new(status, code, message)
     }
+
+    /// Swaps a code that AWS does not give for this action for the one that it does.
+    pub fn for_action(self, action: &str) -> Self {
+        match (action, self.code) {
+            // Such as too many tags. SDKs take the other code for throttling, and would try again.
+            ("CreateStackSet" | "UpdateStackSet", "LimitExceededException") => Self::invalid(self.message),
+            ("DetectStackSetDrift", "OperationIdAlreadyExistsException") => {
+                Self::new(400, "InvalidOperationException", self.message)
+            }
+            _ => self,
+        }
+    }
 }
 
 impl From<crate::error::Error> for Fault {

@@ -57,6 +57,8 @@ impl Fields {
                     format!("{}: it is required", format!("{path}.{name}").trim_start_matches('.'))
                 }
                 ["unknown field ", ..] => format!("{path}: Stackfleet does not support this field"),
+                // A list's item has been read by itself, and its path goes on from the list's.
+                _ if problem.starts_with("member.") => format!("{path}.{problem}"),
                 // Serde's own message would quote the value, which may be a secret.
                 _ if problem.starts_with("invalid type") => format!("{path}: it has the wrong shape"),
                 _ => format!("{path}: {problem}"),

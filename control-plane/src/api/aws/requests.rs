@@ -127,10 +127,10 @@ impl Fields {
                 enabled: flag(auto.enabled),
                 retain_stacks_on_account_removal: flag(auto.retain_stacks_on_account_removal),
             }),
+            // The structure is replaced whole, so leaving its list out empties it.
             depends_on: given
                 .auto_deployment
-                .and_then(|auto| auto.depends_on)
-                .map(|List(stack_sets)| v1::Dependencies { stack_sets }),
+                .map(|auto| v1::Dependencies { stack_sets: auto.depends_on.unwrap_or_default().0 }),
             administration_role_arn: given.administration_role_arn,
             execution_role_name: given.execution_role_name,
             ..Default::default()
