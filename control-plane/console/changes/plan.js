@@ -1,0 +1,102 @@
+// Shows a plan, as the server made it.
+
+import { h } from "../dom.js";
+import { capitalized, number, plural, words } from "../format.js";
+import { aside, badge, code, muted, notice } from "../widgets.js";
+
+/** @import { Tone } from "../widgets.js" */
+
+/** @type {Partial<Record<V1.Effect, [Tone, string]>>} */
+const EFFECTS = {
+  EFFECT_DELETE: ["bad", "Delete"],
+  EFFECT_RELEASE: ["warn", "Retain the stacks of"],
+  EFFECT_CREATE: ["good", "Create"],
+  EFFECT_FAIL: ["bad", "Would fail:"],
+  EFFECT_SKIP: ["void", "Skip"],
+};
+/** @type {Partial<Record<V1.ResourceEffect, string>>} */
+const SIGNS = { RESOURCE_EFFECT_ADD: "+", RESOURCE_EFFECT_REMOVE: "−", RESOURCE_EFFECT_REPLACE: "±" };
+
+/** @param {V1.Plan} plan */
+export const deletes = (plan) =>
+  plan.groups.some(({ effect }) => effect === "EFFECT_DELETE" || effect === "EFFECT_RELEASE");
+
+/**
+ * @param {V1.Changes | undefined} changes
+ * @returns {HTMLElement | undefined} nothing if there are none
+ */
+export function changeList(changes) {
+  /** @param {string} [value] */
+  const shown = (value) => (value === undefined ? muted("none") : code(value || '""'));
+  const { parameters = [], resources = [], remarks = [] } = changes ?? {};
+  const items = [
+    ...parameters.map(({ name, before, after }) => [
+      `${name}: `,
+      before !== undefined && [shown(before), " → "],
+      shown(after),
+    ]),
+    ...resources.map(({ effect, logical_id, type, properties, uncertain }) => [
+      h("code", { title: words(effect) }, `${SIGNS[effect] ?? "~"} `),
+      logical_id,
+      muted(` ${type}`, properties.length > 0 && ` (${properties.join(", ")})`, uncertain && ", possibly"),
+    ]),
+    ...remarks.map((remark) => muted(capitalized(remark))),
+  ];
+  return items.length
+    ? h(
+        "ul",
+        "changes",
+        items.map((item) => h("li", {}, item)),
+      )
+    : undefined;
+}
+
+/** @param {V1.PlanGroup} group */
+function groupCard({ effect, count, count_by_region, instances, changes, reason }) {
+  const [tone, verb] = EFFECTS[effect] ?? ["busy", capitalized(words(effect))];
+  const regions = Object.keys(count_by_region).sort();
+  const names = instances.map(({ account, region }) => `${account} ${region}`);
+  if (count > names.length) names.push(`and ${number(count - names.length)} more`);
+  const byRegion = aside(regions.map((region) => `${region}: ${number(count_by_region[region])}`).join(", "));
+  const title = h(
+    "summary",
+    {},
+    badge(tone, `${verb} ${plural(count, "instance")}`),
+    muted(` in ${regions.length > 2 ? plural(regions.length, "region") : regions.join(" and ")}`),
+  );
+  return h(
+    "div",
+    "card group",
+    h("details", {}, title, byRegion, h("pre", "names", names.join("\n"))),
+    aside(capitalized(reason)),
+    changeList(changes) ??
+      (effect === "EFFECT_UPDATE" && aside("No difference in their resources or values is known.")),
+  );
+}
+
+/** @param {V1.Plan} plan */
+export const selectedCount = (plan) =>
+  plural(
+    plan.groups.reduce((sum, group) => sum + group.count, 0),
+    "instance",
+  );
+
+/**
+ * @param {V1.Plan} plan
+ * @param {string[]} notices
+ */
+export function planView({ stack_set, creates_set, set_changes, groups, untouched, waves, caveats }, notices) {
+  const sentences = [
+    creates_set
+      ? `Creates the set ${stack_set}.`
+      : set_changes.length > 0 && `Changes the set's ${set_changes.join(", ")}.`,
+    !groups.length && "No instance is affected.",
+    untouched > 0 && `Leaves ${plural(untouched, "instance")} alone.`,
+    waves.length > 0 && `Goes in waves: ${waves.map(({ name, count }) => `${name} (${number(count)})`).join(", ")}.`,
+  ];
+  return [
+    h("p", {}, sentences.filter(Boolean).join(" ")),
+    groups.map(groupCard),
+    [...notices, ...caveats].map((text) => notice("warn", capitalized(text))),
+  ];
+}

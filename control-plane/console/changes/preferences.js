@@ -1,0 +1,109 @@
+// How fast an operation may go: in words, and as a form.
+
+import { h } from "../dom.js";
+import { Incomplete, field, folded, input, itemsIn, select } from "../fields.js";
+
+/** @import { Flag } from "./command.js" */
+
+/** @type {(count?: number, percentage?: number) => string} */
+const amount = (count, percentage) => (percentage === undefined ? String(count ?? "") : `${percentage}%`);
+
+/** @param {V1.Preferences} [given] in the words of the CLI and of manifests */
+const spelled = (given) => ({
+  max_concurrent: amount(given?.max_concurrent_count, given?.max_concurrent_percentage),
+  failure_tolerance: amount(given?.failure_tolerance_count, given?.failure_tolerance_percentage),
+  concurrency_mode: given?.concurrency_mode === "CONCURRENCY_MODE_SOFT" ? "soft" : "strict",
+  region_concurrency: given?.region_concurrency === "REGION_CONCURRENCY_PARALLEL" ? "parallel" : "sequential",
+  region_order: given?.region_order.join(", ") ?? "",
+});
+
+/** @param {V1.Preferences} [preferences] */
+export function describePreferences(preferences) {
+  const { max_concurrent, failure_tolerance, concurrency_mode, region_concurrency, region_order } =
+    spelled(preferences);
+  const limits = `${max_concurrent || 1} at once per region, tolerance ${failure_tolerance || 0} (${concurrency_mode})`;
+  return `${limits}, ${region_concurrency} regions${region_order && `, first ${region_order}`}`;
+}
+
+/**
+ * @param {string} text
+ * @param {string} what
+ * @returns {[count?: number, percentage?: number]}
+ */
+function parseAmount(text, what) {
+  if (!/^(\d{1,9}%?)?$/.test(text))
+    throw new Incomplete(`Give the ${what} as a number, such as 5, or a share, such as 25%.`);
+  return text.endsWith("%") ? [undefined, parseInt(text)] : [text ? parseInt(text) : undefined];
+}
+
+/** @param {V1.Preferences} [defaults] which apply while the form is left alone */
+export function preferencesForm(defaults) {
+  const start = spelled(defaults);
+  const most = input(start.max_concurrent, { placeholder: "1" });
+  const tolerance = input(start.failure_tolerance, { placeholder: "0" });
+  const mode = select(
+    [
+      ["strict", "Strict"],
+      ["soft", "Soft"],
+    ],
+    start.concurrency_mode === "soft" ? "soft" : "strict",
+  );
+  const regions = select(
+    [
+      ["sequential", "One at a time"],
+      ["parallel", "All together"],
+    ],
+    start.region_concurrency === "parallel" ? "parallel" : "sequential",
+  );
+  const order = input(start.region_order);
+  const fields = [
+    field("Accounts at once", most, "In each region: a number or a percentage."),
+    field("Failure tolerance", tolerance, "One failure more in a region ends it."),
+    field("Concurrency mode", mode, "Strict also keeps within the tolerance."),
+    field("Region concurrency", regions),
+  ];
+
+  /** Naming one preference replaces all of the defaults, so it gives them all or none. */
+  function read() {
+    const now = {
+      max_concurrent: most.value.trim(),
+      failure_tolerance: tolerance.value.trim(),
+      concurrency_mode: mode.value,
+      region_concurrency: regions.value,
+      region_order: itemsIn(order).join(", "),
+    };
+    if (JSON.stringify(now) === JSON.stringify(start)) return { flags: [] };
+    const [max_concurrent_count, max_concurrent_percentage] = parseAmount(now.max_concurrent, "accounts at once");
+    const [failure_tolerance_count, failure_tolerance_percentage] = parseAmount(
+      now.failure_tolerance,
+      "failure tolerance",
+    );
+    /** @type {V1.Preferences} */
+    const preferences = {
+      max_concurrent_count,
+      max_concurrent_percentage,
+      failure_tolerance_count,
+      failure_tolerance_percentage,
+      concurrency_mode: mode.value === "soft" ? "CONCURRENCY_MODE_SOFT" : "CONCURRENCY_MODE_STRICT",
+      region_concurrency:
+        regions.value === "parallel" ? "REGION_CONCURRENCY_PARALLEL" : "REGION_CONCURRENCY_SEQUENTIAL",
+      region_order: itemsIn(order),
+    };
+    const given = Object.entries(now).filter(([, value]) => value);
+    /** @type {Flag[]} */
+    const flags = given.map(([key, value]) => [`--${key.replace("_", "-")}`, value.replaceAll(" ", "")]);
+    return {
+      preferences,
+      flags,
+      manifest: { ...Object.fromEntries(given), region_order: itemsIn(order) },
+    };
+  }
+  return {
+    node: folded(
+      "Rollout",
+      h("div", "pairs", fields),
+      field("First in order", order, "Regions that go before the others."),
+    ),
+    read,
+  };
+}

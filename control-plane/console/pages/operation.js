@@ -1,0 +1,189 @@
+// One operation as it happens: its figures, its waves, its grid and its failures.
+
+import { call } from "../api.js";
+import { describePreferences } from "../changes/preferences.js";
+import { rollBack } from "../changes/set.js";
+import { approve, pause, resume, retry, stop } from "../changes/steering.js";
+import { h, patch } from "../dom.js";
+import { capitalized, duration, explain, number, plural, shortId, words } from "../format.js";
+import { live } from "../live.js";
+import { follow } from "../rollout/follow.js";
+import { Rollout, changesStacks, hasEnded } from "../rollout/model.js";
+import { rolloutView } from "../rollout/view.js";
+import { address } from "../route.js";
+import { mayChange } from "../session.js";
+import {
+  aside,
+  button,
+  code,
+  facts,
+  figures,
+  finished,
+  fraction,
+  heading,
+  link,
+  muted,
+  notice,
+  operationLink,
+  operationStatus,
+  progress,
+  section,
+  table,
+  traceLink,
+  when,
+} from "../widgets.js";
+import { openInstance } from "./instance.js";
+import { elapsed, why } from "./set-operations.js";
+
+const MOST_CAUSES = 20;
+const MOST_EXAMPLES = 3;
+
+/** @param {V1.Operation} operation */
+function actions(operation) {
+  const { stack_set, status, action, counts, revision = 0, rolled_back_by } = operation;
+  if (hasEnded(operation)) {
+    const canRetry = changesStacks(operation) && counts.failed + counts.cancelled > 0;
+    const canRollBack = action === "ACTION_UPDATE" && revision > 1 && !rolled_back_by;
+    return [
+      canRetry && button("Retry", () => retry(operation), "primary"),
+      canRollBack && button(`Roll back to revision ${revision - 1}`, () => rollBack(stack_set, revision - 1)),
+    ];
+  }
+  return [
+    status === "OPERATION_STATUS_RUNNING" && button("Pause", () => pause(operation)),
+    status === "OPERATION_STATUS_PAUSED" && button("Resume", () => resume(operation), "primary"),
+    status !== "OPERATION_STATUS_STOPPING" && button("Stop", () => stop(operation), "danger"),
+  ];
+}
+
+/** @param {Rollout} rollout */
+function timeRemaining(rollout) {
+  const { operation } = rollout;
+  if (rollout.isHeld()) return muted("On hold");
+  const estimate = rollout.millisecondsLeft();
+  if (estimate === undefined) return muted("Not known yet");
+  const hasWaits = operation.waves.some((wave) => wave.awaits_approval);
+  const step = estimate > 90_000 ? 60_000 : 5000;
+  return [`about ${duration(Math.ceil(estimate / step) * step)}`, hasWaits && muted(" plus approval")];
+}
+
+/**
+ * @param {V1.Operation} operation
+ * @param {V1.WaveProgress} wave
+ * @param {number} index
+ */
+function waveCard(operation, wave, index) {
+  const isOpen = !hasEnded(operation) && operation.status !== "OPERATION_STATUS_STOPPING";
+  const bakeLeft = isOpen && wave.bake_end_time ? Date.parse(wave.bake_end_time) - Date.now() : 0;
+  const isNext =
+    operation.waiting_for === "WAIT_APPROVAL" && wave === operation.waves.find((one) => one.awaits_approval);
+  const notes = [
+    wave.awaits_approval && "needs approval",
+    wave.approved_by && `approved by ${wave.approved_by}`,
+    wave.bake_end_time && (bakeLeft > 0 ? `baking for ${duration(bakeLeft)} more` : isOpen && "baked"),
+  ];
+  const approval = isOpen && wave.awaits_approval && mayChange();
+  return h(
+    "li",
+    "card",
+    h("strong", {}, muted(`${index + 1} `), wave.name),
+    approval && button(`Approve ${wave.name}`, () => approve(operation, wave), isNext ? "primary" : ""),
+    aside([fraction(wave.counts), ...notes].filter(Boolean).join(" · ")),
+    progress(wave.counts),
+  );
+}
+
+/** @param {Rollout} rollout */
+function summary(rollout) {
+  const { operation } = rollout;
+  const { stack_set, counts, drift, rolled_back_by, waves } = operation;
+  const title = [link(address(["sets", stack_set]), stack_set), muted(" / "), capitalized(words(operation.action))];
+  const requester = operation.automatic ? "automatically" : `by ${operation.requested_by}`;
+  const revision = operation.revision !== undefined && ` · revision ${operation.revision}`;
+  const subtitle = [code(shortId(operation.id)), revision, ` · requested ${requester} `, when(operation.create_time)];
+  const reason = why(operation);
+  return [
+    heading(title, subtitle, mayChange() && actions(operation)),
+    figures({
+      Status: h("span", { role: "status" }, operationStatus(operation)),
+      Finished: [number(finished(counts)), muted(` of ${number(counts.total)}`)],
+      Failed: number(counts.failed),
+      ...(drift && { Drifted: number(drift.drifted) }),
+      Elapsed: elapsed(operation) || muted("Not started"),
+      ...(!hasEnded(operation) && { "Time remaining": timeRemaining(rollout) }),
+    }),
+    h(
+      "div",
+      "stack tight",
+      reason && notice(operation.status === "OPERATION_STATUS_FAILED" ? "bad" : "held", reason),
+      rolled_back_by &&
+        notice("warn", "Its failure set off the rollback ", operationLink(stack_set, rolled_back_by), "."),
+    ),
+    h(
+      "ol",
+      { class: "waves", "aria-label": "Waves" },
+      waves
+        .filter((wave) => wave.counts.total || wave.awaits_approval)
+        .map((wave, index) => waveCard(operation, wave, index)),
+    ),
+  ];
+}
+
+/**
+ * @param {V1.FailureCause[]} causes
+ * @param {(target: V1.InstanceName) => void} open
+ */
+function causesSection(causes, open) {
+  const rows = causes.slice(0, MOST_CAUSES).map(({ count, reason, instances }) => [
+    h("strong", {}, number(count)),
+    h("span", "prose", reason),
+    instances.slice(0, MOST_EXAMPLES).map((one) =>
+      h(
+        "div",
+        {},
+        button(`${one.account} ${one.region}`, () => open(one), "link"),
+      ),
+    ),
+  ]);
+  const rest = causes.length - rows.length;
+  const others = rest > 0 && h("p", "muted", `And ${plural(rest, "rarer cause")}.`);
+  return rows.length > 0 && section("Failures by cause", table(["Count", "Reason", "For example"], rows), others);
+}
+
+/**
+ * @param {string} set
+ * @param {string} id
+ * @param {AbortSignal} signal
+ */
+export async function operationPage(set, id, signal) {
+  const name = { stack_set: set, operation_id: id };
+  const rollout = new Rollout((await call("DescribeOperation", name)).operation);
+  /** @param {V1.InstanceName} target */
+  const open = (target) =>
+    openInstance(set, target, () => ({ operation: rollout.operation, ...rollout.standingOf(target) }));
+
+  const [problem, top, details] = [h("div"), h("div", "stack"), h("div", "card padded")];
+  const view = rolloutView(rollout, open, signal);
+  let causes = { failed: 0, found: /** @type {V1.FailureCause[]} */ ([]) };
+  const failures = live(signal, async () => {
+    const { failed } = rollout.operation.counts;
+    if (failed !== causes.failed) causes = { failed, found: (await call("ListFailureCauses", name)).causes };
+    return causesSection(causes.found, open);
+  });
+
+  let frame = 0;
+  function render() {
+    frame = 0;
+    const { preferences, trace_id } = rollout.operation;
+    patch(top, summary(rollout));
+    patch(details, facts({ Id: code(id), Rollout: describePreferences(preferences), Trace: traceLink(trace_id) }));
+    view.update();
+    if (hasEnded(rollout.operation) && rollout.operation.counts.failed !== causes.failed) failures.refresh();
+  }
+  const renderSoon = () => (frame ||= requestAnimationFrame(render));
+  const clock = setInterval(() => patch(top, summary(rollout)), 1000);
+  signal.addEventListener("abort", () => clearInterval(clock));
+  follow(rollout, name, signal, renderSoon, (error) => patch(problem, !!error && notice("bad", explain(error))));
+  render();
+  return [problem, top, view.node, failures.node, details];
+}

@@ -1,0 +1,52 @@
+// A set's revisions, and how each differs from the one before.
+
+import { call, list } from "../api.js";
+import { changeList } from "../changes/plan.js";
+import { rollBack } from "../changes/set.js";
+import { lineDiff } from "../diff.js";
+import { h } from "../dom.js";
+import { live, liveList } from "../live.js";
+import { mayChange } from "../session.js";
+import { aside, button, code, muted, openDialog, section, table, when } from "../widgets.js";
+
+/**
+ * @param {V1.StackSet} set
+ * @param {number} to_revision
+ */
+function openComparison(set, to_revision) {
+  const asked = call("CompareRevisions", { stack_set: set.id, to_revision });
+  async function render() {
+    const { changes, from_template_body: before, to_template_body: after } = await asked;
+    const template = before === after ? muted("It is the same.") : lineDiff(before, after);
+    return [section("Effect on a stack", changeList(changes) ?? muted("None.")), section("Template", template)];
+  }
+  openDialog("drawer", `Changes in revision ${to_revision}`, (closed) => live(closed, render).node);
+}
+
+/**
+ * @param {V1.StackSet} set
+ * @param {AbortSignal} signal
+ */
+export function revisionsTab(set, signal) {
+  /**
+   * @param {V1.Revision} revision
+   * @param {number} age
+   */
+  const row = ({ number, changes, create_time, created_by, template_digest }, age) => [
+    [h("strong", {}, number), age === 0 && muted(" current")],
+    changes.join(", ") || muted(number === 1 ? "The first" : "None"),
+    code(template_digest.slice(0, 12)),
+    [when(create_time), aside(`by ${created_by}`)],
+    h(
+      "div",
+      "row",
+      number > 1 && button("Compare", () => openComparison(set, number)),
+      age > 0 && mayChange() && button("Roll back to this", () => rollBack(set.name, number)),
+    ),
+  ];
+  return liveList(
+    signal,
+    (most) => list("ListRevisions", { stack_set: set.id }, (page) => page.revisions, most),
+    (revisions) => table(["Revision", "Changes", "Template", "Made", "Actions"], revisions.map(row)),
+  ).node;
+}

@@ -1,0 +1,193 @@
+// The small pieces that pages are made of.
+
+import { h, styled } from "./dom.js";
+import { ago, capitalized, number, shortId, words } from "./format.js";
+import { operationAddress } from "./route.js";
+import { session } from "./session.js";
+
+/** @import { Content } from "./dom.js" */
+/** @typedef {keyof typeof GLYPHS} Tone */
+
+const GLYPHS = { good: "✓", bad: "✕", busy: "▸", warn: "!", held: "‖", idle: "○", void: "–" };
+
+/** @type {[Tone, RegExp][]} */
+const TONES = [
+  ["bad", /failed|inoperable/],
+  ["good", /succeeded|current|in sync|ready|active|(?<!rollback )complete/],
+  ["busy", /running|in progress/],
+  ["warn", /outdated|drifted|modified|deleted|disconnected|partial|rollback/],
+  ["held", /paused|stopping|draining/],
+  ["void", /stopped|cancelled|skipped|suspended/],
+];
+
+/**
+ * @param {Tone} tone
+ * @param {string} text
+ */
+export const badge = (tone, text) =>
+  h("span", `badge ${tone}`, h("span", { class: "glyph", "aria-hidden": "true" }, GLYPHS[tone]), text);
+
+/** @param {string} name a value of any status enum, or a cloud's status */
+export function status(name) {
+  const text = words(name);
+  return badge(TONES.find(([, pattern]) => pattern.test(text))?.[0] ?? "idle", capitalized(text));
+}
+
+/** @param {V1.Operation} operation */
+export function operationStatus(operation) {
+  if (operation.waiting_for === "WAIT_APPROVAL") return badge("held", "Needs approval");
+  if (operation.status !== "OPERATION_STATUS_SUCCEEDED" || !operation.counts.failed) return status(operation.status);
+  return badge("warn", `Succeeded, ${number(operation.counts.failed)} failed`);
+}
+
+/**
+ * @param {string} text
+ * @param {() => unknown} onclick
+ * @param {"" | "primary" | "danger" | "link"} [kind]
+ */
+export const button = (text, onclick, kind = "") => h("button", { type: "button", class: kind, onclick }, text);
+
+/**
+ * @param {string} href
+ * @param {Content[]} content
+ */
+export const link = (href, ...content) => h("a", { href }, ...content);
+
+/**
+ * @param {string} set
+ * @param {string} id
+ */
+export const operationLink = (set, id) => link(operationAddress(set, id), code(shortId(id)));
+
+/** @param {string} id */
+export function traceLink(id) {
+  const href = session.traceUrl?.replaceAll("{trace_id}", id);
+  return id && (href ? h("a", { href, target: "_blank", rel: "noreferrer" }, "Open trace ↗") : code(id));
+}
+
+/** @param {string} text */
+export const code = (text) => h("code", {}, text);
+
+/** @param {Content[]} content */
+export const muted = (...content) => h("span", "muted", ...content);
+
+/** @param {Content[]} content a second line, under the first */
+export const aside = (...content) => h("div", "aside", ...content);
+
+/** @param {string} [time] */
+export const when = (time) => time && h("time", { datetime: time, title: new Date(time).toLocaleString() }, ago(time));
+
+/**
+ * @param {Tone} tone
+ * @param {Content[]} content
+ */
+export const notice = (tone, ...content) =>
+  h("p", { class: `notice ${tone}`, role: tone === "bad" ? "alert" : undefined }, ...content);
+
+/**
+ * @param {string} title
+ * @param {Content[]} advice
+ */
+export const empty = (title, ...advice) => h("div", "empty", h("strong", {}, title), h("p", {}, ...advice));
+
+/**
+ * @param {string} title
+ * @param {Content[]} content
+ */
+export const section = (title, ...content) => h("section", "stack tight", h("h2", {}, title), ...content);
+
+/**
+ * @param {Content} title
+ * @param {Content} subtitle
+ * @param {Content} [actions]
+ */
+export const heading = (title, subtitle, actions) =>
+  h("div", "heading", h("div", {}, h("h1", {}, title), h("p", "muted", subtitle)), h("div", "row", actions));
+
+/**
+ * @param {string[]} headings
+ * @param {Content[][]} rows
+ */
+export function table(headings, rows) {
+  const head = h(
+    "tr",
+    {},
+    headings.map((text) => h("th", { scope: "col" }, text)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      {},
+      cells.map((cell) => h("td", {}, cell)),
+    ),
+  );
+  return h("div", "card scrolls", h("table", {}, h("thead", {}, head), h("tbody", {}, body)));
+}
+
+/** @param {Record<string, Content>} values by their names; empty ones are left out */
+export function facts(values) {
+  const given = Object.entries(values).filter(([, value]) => (Array.isArray(value) ? value.length : value));
+  return h(
+    "dl",
+    "facts",
+    given.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)]),
+  );
+}
+
+/** @param {Record<string, Content>} values */
+export const figures = (values) =>
+  h(
+    "dl",
+    "figures card",
+    Object.entries(values).map(([name, value]) => h("div", {}, h("dt", {}, name), h("dd", {}, value))),
+  );
+
+/** @param {V1.Counts} counts */
+export function progress(counts) {
+  const kinds = /** @type {const} */ (["succeeded", "skipped", "failed", "running", "cancelled", "pending"]);
+  const present = kinds.filter((kind) => counts[kind]);
+  const title = present.map((kind) => `${number(counts[kind])} ${kind}`).join(", ") || "No targets";
+  const parts = present.map((kind) => styled(h("span", kind), { flexGrow: String(counts[kind]) }));
+  return h("div", { class: "progress", role: "img", "aria-label": title, title }, parts);
+}
+
+/** @param {V1.Counts} counts */
+export const finished = (counts) => counts.succeeded + counts.failed + counts.skipped;
+
+/** @param {V1.Counts} counts */
+export const fraction = (counts) => `${number(finished(counts))} of ${number(counts.total)}`;
+
+/** @param {V1.Parameter[]} parameters */
+export function parameterTable(parameters) {
+  const rows = parameters.map(({ name, value, source, resolved_value, from_output }) => [
+    name,
+    [
+      from_output ? ["Output ", code(`${from_output.stack_set}.${from_output.output}`)] : code(value),
+      resolved_value && aside("Resolved to ", code(resolved_value)),
+    ],
+    muted(words(source)),
+  ]);
+  return rows.length ? table(["Name", "Value", "From"], rows) : h("p", "muted", "The template has no parameters.");
+}
+
+/**
+ * Shows a modal dialog, which goes when it is closed or the page changes.
+ * @param {string} kind
+ * @param {string} title
+ * @param {(closed: AbortSignal, close: () => void) => Content} content
+ */
+export function openDialog(kind, title, content) {
+  const life = new AbortController();
+  const dialog = h("dialog", { class: kind, "aria-label": title });
+  const close = () => dialog.close();
+  const closer = h("button", { type: "button", class: "close", "aria-label": "Close", onclick: close }, "✕");
+  dialog.append(h("header", {}, h("h2", {}, title), closer), h("div", "body", content(life.signal, close)));
+  dialog.addEventListener("close", () => {
+    life.abort();
+    dialog.remove();
+  });
+  addEventListener("hashchange", close, { signal: life.signal });
+  document.body.append(dialog);
+  dialog.showModal();
+  return dialog;
+}

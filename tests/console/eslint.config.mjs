@@ -1,0 +1,21 @@
+import js from "@eslint/js";
+import globals from "globals";
+
+export default [
+  js.configs.recommended,
+  {
+    languageOptions: { globals: globals.browser },
+    rules: {
+      eqeqeq: "error",
+      "max-lines": ["error", 300],
+      "no-var": "error",
+      "prefer-const": ["error", { destructuring: "all" }],
+      // Users' text stays text.
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML", "setHTMLUnsafe"].map((property) => ({ property })),
+      ],
+    },
+  },
+  { files: ["tests/**"], languageOptions: { globals: globals.node } },
+];

@@ -1,0 +1,99 @@
+"""What a person does in the console, and in a shell beside it."""
+
+import json
+import subprocess
+from typing import Any
+
+from conftest import PATIENCE_SECONDS, Desk
+from playwright.sync_api import ConsoleMessage, Locator, Page, expect
+
+ACCOUNTS = ["111111111101", "111111111102", "111111111103"]
+REGIONS = ["us-east-1", "eu-west-1"]
+TEMPLATE = """\
+Parameters:
+  Env: {Type: String, Default: dev, AllowedValues: [dev, prod]}
+  Note: {Type: String, Default: none}
+  ApiKey: {Type: String, NoEcho: true, Default: unset}
+  Needs: {Type: String, Default: ""}
+Conditions:
+  HasNeed: !Not [!Equals [!Ref Needs, ""]]
+Resources:
+  Thing:
+    Type: Stackfleet::Test::Resource
+    Properties:
+      Value: !Sub ${Env} ${Note} ${ApiKey}
+      Requires: !If [HasNeed, !Ref Needs, !Ref AWS::NoValue]
+Outputs:
+  Where: {Value: !Sub "${Env} in ${AWS::Region}"}
+"""
+
+
+class User:
+    def __init__(self, desk: Desk, page: Page, address: str) -> None:
+        self.desk = desk
+        self.page = page
+        self.address = address
+        self.token = (desk.path / ".stackfleet/stackfleet.admin-token").read_text().strip()
+        self.errors: list[str] = []
+        (desk.path / "template.yaml").write_text(TEMPLATE)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("console", self._hear)
+
+    def _hear(self, message: ConsoleMessage) -> None:
+        # The browser logs each refusal by the API, which the page shows and the tests look at.
+        if message.type == "error" and "/console/api/" not in message.location["url"]:
+            self.errors.append(message.text)
+
+    def apply(self, *flags: str, code: int = 0, **keys: Any) -> None:
+        """Applies a manifest for the set `app`, by default with six instances."""
+        manifest = {"name": "app", "template": "template.yaml", "targets": [{"accounts": ACCOUNTS, "regions": REGIONS}]}
+        (self.desk.path / "app.json").write_text(json.dumps(manifest | keys))
+        self.desk.run("apply", "app.json", *flags, code=code)
+
+    def shell(self, script: str, **variables: str) -> None:
+        environment = self.desk.environment | variables
+        subprocess.run(["sh", "-ec", script], cwd=self.desk.path, env=environment, timeout=PATIENCE_SECONDS, check=True)
+
+    def stack_value(self, account: str = ACCOUNTS[0], region: str = REGIONS[0], name: str = "app") -> str:
+        """What the stack itself was given, secrets included."""
+        (file,) = self.desk.path.glob(f".stackfleet/local/{account}/{region}/StackSet-{name}-*/Thing.json")
+        return str(json.loads(file.read_text())["Properties"]["Value"])
+
+    def sign_in(self, then: str = "", token: str = "") -> None:
+        self.page.goto(f"{self.address}/#token={token or self.token}")
+        expect(self.page.get_by_role("heading", name="Stack sets")).to_be_visible()
+        self.go(then)
+
+    def go(self, path: str) -> None:
+        self.page.goto(f"{self.address}/#/{path}")
+
+    @property
+    def dialog(self) -> Locator:
+        return self.page.get_by_role("dialog").last
+
+    def button(self, name: str) -> Locator:
+        return self.page.get_by_role("main").get_by_role("button", name=name, exact=True)
+
+    def field(self, label: str) -> Locator:
+        return self.dialog.get_by_label(label, exact=True)
+
+    def review(self, *expected: str) -> str:
+        """Waits for the plan of the form as it stands, and returns the command that is shown with it."""
+        plan = self.dialog.locator(".plan[aria-busy=false]")
+        for text in expected:
+            expect(plan).to_contain_text(text)
+        return self.dialog.locator(".command").inner_text()
+
+    def submit(self, verb: str, then: str = "") -> None:
+        """Sends the change, and waits until its operation has the status `then`."""
+        self.dialog.get_by_role("button", name=verb, exact=True).click()
+        expect(self.page.get_by_role("dialog")).to_have_count(0)
+        if then:
+            self.sees_status(then)
+
+    def sees(self, *texts: str) -> None:
+        for text in texts:
+            expect(self.page.get_by_role("main")).to_contain_text(text)
+
+    def sees_status(self, status: str) -> None:
+        expect(self.page.get_by_role("main").get_by_role("status")).to_contain_text(status)
