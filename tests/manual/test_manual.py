@@ -10,7 +10,13 @@ from conftest import PATIENCE_SECONDS, ROOT, Desk
 
 def run(desk: Desk, *command: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        command, cwd=desk.path, env=desk.environment, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        command,
+        cwd=desk.path,
+        env=desk.environment,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_SECONDS,
+        check=False,
     )
 
 

@@ -137,7 +137,9 @@ impl Access {
         if role.as_str() == own.usual_administration_role() || grants.contains(&(account.clone(), role.clone())) {
             return Ok(());
         }
-        Err(Refusal::NotPermitted(format!("the administration role {role} has not been granted to account {account}")))
+        Err(Refusal::NotPermitted(format!(
+            "the administration role {role} has not been granted to account {account}; an admin can run `stackfleet grant add {account} {role}`"
+        )))
     }
 }
 

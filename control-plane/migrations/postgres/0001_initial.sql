@@ -165,6 +165,7 @@ CREATE TABLE result (
     PRIMARY KEY (operation, position)
 );
 CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+CREATE INDEX result_exceptions ON result (operation, status, position) WHERE status <> 'SUCCEEDED';
 
 CREATE TABLE stack_event (
     id BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -183,6 +183,7 @@ CREATE TABLE result (
     PRIMARY KEY (operation, position)
 ) STRICT, WITHOUT ROWID;
 CREATE UNIQUE INDEX result_by_sequence ON result (operation, sequence);
+CREATE INDEX result_exceptions ON result (operation, status, position) WHERE status <> 'SUCCEEDED';
 
 CREATE TABLE stack_event (
     id INTEGER PRIMARY KEY AUTOINCREMENT,

@@ -7,6 +7,10 @@ use stackfleet_domain::{Driver, SUSPECT_ATTEMPT, Time};
 use crate::store::leases::{Lease, LeaseId};
 use crate::store::sessions::{Profile, SessionId};
 
+/// With every so many slots that a step hands out, a worker gets one more in a row. A large step
+/// then needs far fewer messages than tasks, and a small one still spreads its tasks.
+const SLOTS_PER_LONGER_RUN: usize = 32;
+
 #[derive(Default)]
 pub(super) struct Fleet {
     pub workers: BTreeMap<SessionId, Worker>,
@@ -44,6 +48,9 @@ pub(super) struct Slots<'a> {
     pub left: usize,
     /// Those that got a suspect in this step.
     wary: BTreeSet<SessionId>,
+    taken: usize,
+    /// The worker that was chosen last, and how many more it may get in a row.
+    run: Option<((usize, u64, SessionId), usize)>,
 }
 
 impl Fleet {
@@ -51,7 +58,7 @@ impl Fleet {
         let open = self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0);
         let left = open.clone().map(|(_, worker)| worker.free_slots()).sum::<usize>().min(most);
         let open = open.map(|(session, worker)| (worker.held.len(), worker.last_turn, *session)).collect();
-        Slots { fleet: self, open, left, wary: BTreeSet::new() }
+        Slots { fleet: self, open, left, wary: BTreeSet::new(), taken: 0, run: None }
     }
 }
 
@@ -64,7 +71,8 @@ impl Slots<'_> {
 
     pub fn take(&mut self, driver: Driver, is_suspect: bool) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
-        let mut serving = self.open.iter().filter(|(_, _, session)| {
+        let (favourite, rest_of_run) = self.run.take().filter(|(_, rest)| *rest > 0).unzip();
+        let mut serving = favourite.iter().chain(&self.open).filter(|(_, _, session)| {
             let worker = &workers[session];
             let has_suspect =
                 || self.wary.contains(session) || worker.suspect.is_some_and(|id| worker.held.contains_key(&id));
@@ -73,12 +81,15 @@ impl Slots<'_> {
         let chosen @ (load, _, session) = *serving.next().filter(|_| self.left > 0)?;
         let worker = workers.get_mut(&session)?;
         self.left -= 1;
+        self.taken += 1;
         self.wary.extend(is_suspect.then_some(session));
         *turns += 1;
         worker.last_turn = *turns;
         self.open.remove(&chosen);
         if load + 1 < worker.profile.slots {
             self.open.insert((load + 1, *turns, session));
+            let rest = rest_of_run.map_or(self.taken / SLOTS_PER_LONGER_RUN, |rest| rest - 1);
+            self.run = Some(((load + 1, *turns, session), rest));
         }
         Some(session)
     }

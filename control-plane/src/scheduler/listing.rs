@@ -38,7 +38,7 @@ pub(crate) async fn candidates(
     let mut existing = match (set, &named) {
         (None, _) => Vec::new(),
         (Some(set), Some(accounts)) => instances::by_accounts(tx, set, region, accounts).await?,
-        (Some(set), None) => instances::page(tx, set, region, &InstanceFilter::default(), after, CHUNK).await?,
+        (Some(set), None) => instances::page(tx, set, region, &InstanceFilter::default(), (after, None), CHUNK).await?,
     };
     if matches!(selection, Selection::Behind { .. }) {
         let offered = inputs::offered(tx, deploying, &existing.iter().collect::<Vec<_>>()).await?;

@@ -30,9 +30,12 @@ const INBOX: usize = 1_024;
 /// A worker that falls this many messages behind is cut off, so that it never blocks a step.
 const OUTBOX: usize = 4_096;
 
+/// A `Hello` comes with the outbox of its session.
+type Letter = (Input, Option<mpsc::Sender<ToWorker>>);
+
 #[derive(Clone)]
 pub(crate) struct Scheduler {
-    inbox: mpsc::Sender<(Input, Option<mpsc::Sender<ToWorker>>)>,
+    inbox: mpsc::Sender<Letter>,
     endings: watch::Sender<()>,
     last_step: watch::Receiver<LastStep>,
 }
@@ -45,10 +48,12 @@ struct LastStep {
 
 struct Runner {
     engine: Engine,
-    inbox: mpsc::Receiver<(Input, Option<mpsc::Sender<ToWorker>>)>,
+    inbox: mpsc::Receiver<Letter>,
     outboxes: HashMap<SessionId, mpsc::Sender<ToWorker>>,
     endings: watch::Sender<()>,
     last_step: watch::Sender<LastStep>,
+    /// How long heartbeats may wait for company, so that an idle fleet does not cost a commit for each.
+    heartbeat_delay: Duration,
 }
 
 impl Scheduler {
@@ -64,6 +69,7 @@ impl Scheduler {
         let (stepped, last_step) = watch::channel(LastStep { at: Instant::now(), has_succeeded: true });
         let runner = Runner {
             last_step: stepped,
+            heartbeat_delay: lease / 50,
             engine: Engine::new(store, catalog, lease),
             inbox,
             outboxes: HashMap::new(),
@@ -123,6 +129,9 @@ impl Runner {
                     () = tokio::time::sleep_until(last_tick + TICK) => {}
                 }
             }
+            if !has_more {
+                self.gather_heartbeats(&mut received, last_tick + TICK).await;
+            }
             let mut inputs: Vec<_> = received.into_iter().map(|(input, outbox)| self.register(input, outbox)).collect();
             let tick = Some(last_tick.elapsed().min(LONGEST_TICK)).filter(|elapsed| *elapsed >= TICK);
             inputs.extend(tick.map(Input::Tick));
@@ -144,6 +153,16 @@ impl Runner {
             if tick.is_some() {
                 last_tick = Instant::now();
             }
+        }
+    }
+
+    async fn gather_heartbeats(&mut self, received: &mut Vec<Letter>, next_tick: Instant) {
+        let (deadline, mut seen) = (next_tick.min(Instant::now() + self.heartbeat_delay), 0);
+        while seen < received.len()
+            && received[seen..].iter().all(|(input, _)| matches!(input, Input::Worker(_, FromWorker::Heartbeat(_))))
+        {
+            seen = received.len();
+            let _ = tokio::time::timeout_at(deadline, self.inbox.recv_many(received, INBOX.saturating_sub(seen))).await;
         }
     }
 

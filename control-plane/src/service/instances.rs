@@ -13,6 +13,9 @@ use crate::store::operations::{self, Operation};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{self, Transaction, instances, rollouts, targets};
 
+/// The database passes over this many rows in the time that it takes to read one.
+const SIFTED_PER_READ: usize = 4;
+
 pub(crate) struct InstanceView {
     pub instance: Instance,
     pub last_operation: Option<OperationId>,
@@ -102,6 +105,8 @@ async fn scan(
     let on_stored = filter.on_stored_state();
     // If the query can apply the whole filter, nearly every row that it gives is wanted.
     let batch = if on_stored == *filter { size + 1 } else { CHUNK };
+    let is_sifted =
+        on_stored.account.is_none() && InstanceFilter { region: None, ..on_stored.clone() } != Default::default();
     let (mut items, mut scanned) = (Vec::new(), 0);
     for region in sets::population(tx, stored.key).await?.into_keys() {
         if cursor.as_ref().is_some_and(|cursor| region < cursor.0)
@@ -111,9 +116,18 @@ async fn scan(
         }
         let mut after = cursor.as_ref().filter(|cursor| cursor.0 == region).map(|cursor| cursor.1.clone());
         loop {
-            let mut found = instances::page(tx, stored.key, &region, &on_stored, after.as_ref(), batch).await?;
+            let (until, sifted) = match is_sifted {
+                true => {
+                    instances::stretch(tx, (stored.key, &region), after.as_ref(), SIFTED_PER_READ * SCANNED_PER_PAGE)
+                        .await?
+                }
+                false => (None, 0),
+            };
+            let bounds = (after.as_ref(), until.as_ref());
+            let mut found = instances::page(tx, stored.key, &region, &on_stored, bounds, batch).await?;
             let resume = found.last().filter(|_| found.len() == batch).map(InstanceCursor::at);
-            scanned += found.len();
+            let resume = resume.or(until.map(|account| InstanceCursor(region.clone(), account)));
+            scanned += found.len().max(sifted / SIFTED_PER_READ);
             derive(tx, stored, &running, &mut found).await?;
             items.extend(found.into_iter().filter(|instance| filter.admits(instance)));
             match resume {

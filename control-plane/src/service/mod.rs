@@ -38,7 +38,7 @@ use crate::store::sets::StoredSet;
 use crate::store::{self, Stamp, Store, Transaction};
 
 /// How many rows a filtered list looks at before it returns a short page.
-const SCANNED_PER_PAGE: usize = 20_000;
+const SCANNED_PER_PAGE: usize = 5_000;
 
 #[derive(Clone)]
 pub(crate) struct Service {

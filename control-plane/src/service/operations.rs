@@ -140,11 +140,12 @@ impl Service {
 
     pub async fn list_causes(&self, set: &SetRef, id: Option<&OperationId>) -> Result<Vec<Cause>> {
         let mut tx = self.store.read().await?;
-        let (key, mut causes, mut after) = (find(&mut tx, set, id).await?.1.key, Causes::default(), 0);
+        let (key, mut causes, mut from) = (find(&mut tx, set, id).await?.1.key, Causes::default(), 0);
         loop {
-            let failures = results::recorded_after(&mut tx, key, after, Some(ResultStatus::Failed), CHUNK).await?;
+            let failures =
+                results::by_position(&mut tx, key, from..Position::MAX, Some(ResultStatus::Failed), CHUNK).await?;
             let Some(last) = failures.last() else { return Ok(causes.finish()) };
-            after = last.sequence;
+            from = last.position + 1;
             failures.into_iter().for_each(|failure| causes.add(failure.account, failure.region, failure.reason));
         }
     }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::PgRow;
-use sqlx::sqlite::SqliteRow;
+
 use sqlx::{Row as _, ValueRef};
 use stackfleet_domain::*;
 use stackfleet_template::ResourceChange;
@@ -47,7 +47,7 @@ pub(super) struct Row {
 }
 
 pub(super) enum Cells {
-    Sqlite(SqliteRow),
+    Sqlite(Vec<Cell>),
     Postgres(PgRow),
 }
 
@@ -72,23 +72,29 @@ impl Row {
 
     fn is_null(&self) -> Result<bool> {
         Ok(match &self.cells {
-            Cells::Sqlite(row) => row.try_get_raw(self.next)?.is_null(),
+            Cells::Sqlite(cells) => matches!(cells.get(self.next), Some(Cell::Text(None))),
             Cells::Postgres(row) => row.try_get_raw(self.next)?.is_null(),
         })
     }
 
     fn integer(&self) -> Result<i64> {
-        Ok(match &self.cells {
-            Cells::Sqlite(row) => row.try_get_unchecked(self.next),
-            Cells::Postgres(row) => row.try_get(self.next),
-        }?)
+        match &self.cells {
+            Cells::Sqlite(cells) => match cells.get(self.next) {
+                Some(Cell::Integer(Some(integer))) => Ok(*integer),
+                _ => Err(unreadable(format!("column {} is not an integer", self.next))),
+            },
+            Cells::Postgres(row) => Ok(row.try_get(self.next)?),
+        }
     }
 
     fn text(&self) -> Result<&str> {
-        Ok(match &self.cells {
-            Cells::Sqlite(row) => row.try_get_unchecked(self.next),
-            Cells::Postgres(row) => row.try_get(self.next),
-        }?)
+        match &self.cells {
+            Cells::Sqlite(cells) => match cells.get(self.next) {
+                Some(Cell::Text(Some(text))) => Ok(text),
+                _ => Err(unreadable(format!("column {} is not text", self.next))),
+            },
+            Cells::Postgres(row) => Ok(row.try_get(self.next)?),
+        }
     }
 }
 

@@ -9,18 +9,18 @@ use std::time::Duration;
 use sqlx::migrate::Migrator;
 use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
-use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode, SqliteSynchronous};
-use sqlx::{Connection, Executor, PgConnection, Pool, Postgres, Sqlite};
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
+use sqlx::{Connection, Executor, PgConnection, Pool, Postgres, SqliteConnection};
 
 use super::column::Row;
 use super::keys::{self, Keys};
 use super::sql::sql;
-use super::{Result, StoreError};
+use super::{Result, StoreError, sqlite};
 use crate::secret_file;
 
-const READERS: u32 = 8;
+pub(super) const READERS: u32 = 8;
 /// How long to wait for a connection or for the write lock before giving up on a request.
-const PATIENCE: Duration = Duration::from_secs(30);
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 
 /// The lock is taken in its own statement, so that the next one sees what its last holder wrote.
 const POSTGRES_BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7450, 1)";
@@ -42,7 +42,7 @@ pub(crate) struct Store {
 /// The writer is a pool of one, which queues this replica's writes fairly and reconnects.
 #[derive(Clone)]
 enum Pools {
-    Sqlite { writer: Pool<Sqlite>, readers: Pool<Sqlite> },
+    Sqlite { writer: Arc<sqlite::Pool>, readers: Arc<sqlite::Pool> },
     Postgres { writer: Pool<Postgres>, readers: Pool<Postgres> },
 }
 
@@ -53,7 +53,7 @@ pub(crate) struct Transaction {
 }
 
 pub(super) enum Open {
-    Sqlite(sqlx::Transaction<'static, Sqlite>),
+    Sqlite(sqlite::Transaction),
     Postgres(sqlx::Transaction<'static, Postgres>),
 }
 
@@ -64,7 +64,7 @@ fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
     (migrator, schema)
 }
 
-fn pool<D: sqlx::Database>(connections: u32) -> PoolOptions<D> {
+fn pool(connections: u32) -> PoolOptions<Postgres> {
     PoolOptions::new().max_connections(connections).acquire_timeout(PATIENCE)
 }
 
@@ -96,7 +96,7 @@ impl Store {
     /// The name of SQLite's file, with another extension.
     pub fn file_beside(&self, extension: &str) -> Option<PathBuf> {
         let Pools::Sqlite { writer, .. } = &self.pools else { return None };
-        Some(writer.connect_options().get_filename().with_extension(extension))
+        Some(writer.path().with_extension(extension))
     }
 
     pub async fn check_schema(&self, tx: &mut Transaction) -> Result<()> {
@@ -120,18 +120,17 @@ impl Store {
     async fn open_sqlite(options: SqliteConnectOptions) -> Result<Self> {
         // It holds parameter values. Its log gets the same mode, and SQLite reports what goes wrong here.
         let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
-        let options =
-            options.synchronous(SqliteSynchronous::Full).busy_timeout(PATIENCE).pragma("temp_store", "memory");
-        let writing =
-            options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal).pragma("cache_size", "-32768");
-        let writer = pool(1).test_before_acquire(false).connect_with(writing).await?;
+        let options = options.busy_timeout(PATIENCE).create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        let mut connection = SqliteConnection::connect_with(&options).await?;
         let (migrator, schema) = tolerant(sqlx::migrate!("migrations/sqlite"));
         // The migrator takes no lock on SQLite, and two servers may start at once.
-        let mut lock: sqlx::Transaction<'_, Sqlite> = writer.begin_with("BEGIN IMMEDIATE").await?;
+        let mut lock = connection.begin_with("BEGIN IMMEDIATE").await?;
         migrator.run_direct(None, &mut *lock, false).await?;
         lock.commit().await?;
-        let readers = pool(READERS).test_before_acquire(false).connect_lazy_with(options.pragma("query_only", "on"));
-        Ok(Self { pools: Pools::Sqlite { writer, readers }, keys: Arc::new(Keys::none()), schema })
+        connection.close().await?;
+        let path = options.get_filename();
+        let pools = Pools::Sqlite { writer: sqlite::Pool::writer(path), readers: sqlite::Pool::readers(path) };
+        Ok(Self { pools, keys: Arc::new(Keys::none()), schema })
     }
 
     async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
@@ -140,7 +139,7 @@ impl Store {
         let (migrator, schema) = tolerant(sqlx::migrate!("migrations/postgres"));
         migrator.run_direct(None, &mut connection, false).await?;
         connection.close().await?;
-        let writer = pool::<Postgres>(1)
+        let writer = pool(1)
             .test_before_acquire(false)
             .after_connect(|connection, _| {
                 Box::pin(async { connection.execute(POSTGRES_WRITER_SETTINGS).await.map(drop) })
@@ -153,8 +152,7 @@ impl Store {
     /// Waits for the write lock.
     pub async fn write(&self) -> Result<Transaction> {
         let open = match &self.pools {
-            // A deferred transaction would fail at its first write if another had written meanwhile.
-            Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
+            Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin().await?),
             Pools::Postgres { writer, .. } => Open::Postgres(writer.begin_with(POSTGRES_BEGIN_WRITE).await?),
         };
         Ok(Transaction { open, keys: self.keys.clone() })
@@ -188,9 +186,9 @@ impl Store {
 
 impl Transaction {
     pub async fn commit(self) -> Result<()> {
-        Ok(match self.open {
-            Open::Sqlite(transaction) => transaction.commit().await,
-            Open::Postgres(transaction) => transaction.commit().await,
-        }?)
+        match self.open {
+            Open::Sqlite(transaction) => transaction.commit(),
+            Open::Postgres(transaction) => Ok(transaction.commit().await?),
+        }
     }
 }

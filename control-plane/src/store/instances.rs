@@ -100,11 +100,12 @@ pub async fn page(
     set: SetKey,
     region: &Region,
     filter: &InstanceFilter,
-    after: Option<&AccountId>,
+    (after, until): (Option<&AccountId>, Option<&AccountId>),
     most: usize,
 ) -> Result<Vec<Instance>> {
     (select().push("WHERE set_id = ? AND region = ?").bind(set).bind(region))
         .push_some("AND account > ?", after)
+        .push_some("AND account <= ?", until)
         .push_some("AND account = ?", filter.account.as_ref())
         .push_some("AND status = ?", filter.status)
         .push_some("AND detail = ?", filter.detail)
@@ -114,6 +115,23 @@ pub async fn page(
         .push("ORDER BY account LIMIT ?")
         .bind(most)
         .rows(tx, read)
+        .await
+}
+
+/// Of the `most` accounts that come next, the last one and their number.
+pub async fn stretch(
+    tx: &mut Transaction,
+    (set, region): (SetKey, &Region),
+    after: Option<&AccountId>,
+    most: usize,
+) -> Result<(Option<AccountId>, usize)> {
+    sql("SELECT MAX(account), COUNT(*) FROM (SELECT account FROM instance WHERE set_id = ? AND region = ?")
+        .bind(set)
+        .bind(region)
+        .push_some("AND account > ?", after)
+        .push("ORDER BY account LIMIT ?) AS stretch")
+        .bind(most)
+        .one(tx, |row| Ok((row.take()?, row.take()?)))
         .await
 }
 
@@ -182,7 +200,7 @@ pub async fn insert(
     sets::add_to_population(tx, BTreeMap::from([((set, region.clone()), instances.len() as i64)])).await?;
     sql("INSERT INTO instance (set_id, region, overrides, status, detail, reason, is_departed, is_intact, account,
              stack_name, rule_values, unit)
-         SELECT ?, ?, ?, ?, ?, '', 0, 0, account, stack_name, rule_values, unit FROM ? RETURNING account, id")
+         SELECT ?, ?, ?, ?, ?, '', 0, 0, batch.* FROM ?")
     .bind(set)
     .bind(region)
     .bind(overrides)
@@ -194,8 +212,11 @@ pub async fn insert(
             [new.account.cell(), new.stack_name.cell(), new.placement.values.cell(), new.placement.unit.cell()]
         }),
     )
-    .rows(tx, |row| Ok((row.take()?, row.take()?)))
-    .await
+    .execute(tx)
+    .await?;
+    // Ids rise, and nobody else is writing. This costs SQLite less than RETURNING.
+    let newest = sql("SELECT account, id FROM instance ORDER BY id DESC LIMIT ?");
+    newest.bind(instances.len()).rows(tx, |row| Ok((row.take()?, row.take()?))).await
 }
 
 pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Placement)]) -> Result<()> {

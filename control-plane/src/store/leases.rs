@@ -64,7 +64,7 @@ pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
             session.cell(),
         ]
     };
-    (sql("INSERT INTO lease (").push(COLUMNS).push(") SELECT * FROM ?"))
+    (sql("INSERT INTO lease (").push(COLUMNS).push(") SELECT batch.* FROM ?"))
         .batch(
             ["id", "operation", "position", "instance", "account", "region", "attempt", "worker", "session"],
             leases.iter().map(row),

@@ -14,12 +14,15 @@ pub(crate) mod keys;
 pub(crate) mod leases;
 pub(crate) mod operations;
 pub(crate) mod organization;
+#[cfg(test)]
+pub(crate) mod plans;
 pub(crate) mod queue;
 pub(crate) mod results;
 pub(crate) mod rollouts;
 pub(crate) mod sessions;
 pub(crate) mod sets;
 mod sql;
+mod sqlite;
 pub(crate) mod stack_events;
 pub(crate) mod targets;
 pub(crate) mod templates;
@@ -45,6 +48,8 @@ pub enum StoreError {
     InMemory,
     #[error("database: {}", words(.0))]
     Database(#[from] sqlx::Error),
+    #[error("database: {0}")]
+    Sqlite(#[from] rusqlite::Error),
     #[error("cannot bring the database's schema up to date: {0}")]
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("the database holds something that this version cannot read: {0}")]

@@ -87,7 +87,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
             changes.cell(),
         ]
     };
-    (sql("INSERT INTO result (operation,").push(COLUMNS).push(") SELECT * FROM ?"))
+    (sql("INSERT INTO result (operation,").push(COLUMNS).push(") SELECT batch.* FROM ?"))
         .batch(
             [
                 "operation",
@@ -116,7 +116,10 @@ pub async fn by_position(
     status: Option<ResultStatus>,
     most: usize,
 ) -> Result<Vec<TargetResult>> {
-    let select = select(operation, status).push("AND position >= ? AND position < ? ORDER BY position LIMIT ?");
+    // Spelled out, so that the index of the exceptions can be used.
+    let is_exception = status.is_some_and(|status| status != ResultStatus::Succeeded);
+    let select = select(operation, status).push(if is_exception { "AND status <> 'SUCCEEDED'" } else { "" });
+    let select = select.push("AND position >= ? AND position < ? ORDER BY position LIMIT ?");
     select.bind(positions.start).bind(positions.end).bind(most).rows(tx, read).await
 }
 

@@ -241,7 +241,7 @@ pub async fn populations(
 /// Goes with every insert and delete of instances.
 pub(super) async fn add_to_population(tx: &mut Transaction, changes: BTreeMap<(SetKey, Region), i64>) -> Result<()> {
     // SQLite needs the WHERE to tell the upsert's ON from a join's.
-    sql("INSERT INTO set_region (set_id, region, instances) SELECT * FROM ? WHERE true
+    sql("INSERT INTO set_region (set_id, region, instances) SELECT batch.* FROM ? WHERE true
          ON CONFLICT (set_id, region) DO UPDATE SET instances = set_region.instances + excluded.instances")
     .batch(
         ["set_id", "region", "instances"],

@@ -4,21 +4,22 @@ use std::fmt::Write;
 
 use sqlx::postgres::PgArguments;
 use sqlx::query::Query;
-use sqlx::sqlite::SqliteArguments;
-use sqlx::{AssertSqlSafe, Postgres, Sqlite};
+use sqlx::{AssertSqlSafe, Postgres};
 
 use super::column::{Cell, Cells, FromCell, Json, Row, ToCell};
 use super::database::Open;
 use super::keys::Keys;
-use super::{Result, Transaction};
+use super::{Result, Transaction, sqlite};
 
 /// Text is only ever `'static`, so users' text can reach a statement only as an argument.
+#[derive(Clone)]
 pub(super) struct Sql {
-    text: String,
+    pub(super) text: String,
     arguments: Vec<Argument>,
 }
 
 /// Each takes the place of one `?`.
+#[derive(Clone)]
 enum Argument {
     One(Cell),
     /// After `IN`. `kind` is a null of the items' type.
@@ -26,7 +27,7 @@ enum Argument {
         kind: Cell,
         items: Vec<Cell>,
     },
-    /// A table named `batch`, its cells row after row.
+    /// After `FROM`: a table named `batch`, its cells row after row. Its columns are named in full, or as `batch.*`.
     Batch {
         columns: Vec<&'static str>,
         cells: Vec<Cell>,
@@ -86,34 +87,30 @@ impl Sql {
         self.rows(transaction, |_| Ok(())).await.map(drop)
     }
 
-    pub async fn rows<T>(
-        mut self,
-        transaction: &mut Transaction,
-        read: impl Fn(&mut Row) -> Result<T>,
-    ) -> Result<Vec<T>> {
+    pub async fn rows<T>(self, transaction: &mut Transaction, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
         if self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty())) {
             return Ok(Vec::new());
         }
-        let Transaction { open, keys } = transaction;
+        #[cfg(test)]
+        super::plans::note(&self, transaction).await;
+        self.run(transaction, read).await
+    }
+
+    pub(super) async fn run<T>(
+        mut self,
+        Transaction { open, keys }: &mut Transaction,
+        read: impl Fn(&mut Row) -> Result<T>,
+    ) -> Result<Vec<T>> {
         self.seal(keys);
         let read = |cells| read(&mut Row::new(cells, keys.clone()));
         match open {
-            Open::Sqlite(transaction) => self
-                .for_sqlite()
-                .fetch_all(&mut **transaction)
-                .await?
-                .into_iter()
-                .map(Cells::Sqlite)
-                .map(read)
-                .collect(),
-            Open::Postgres(transaction) => self
-                .for_postgres()
-                .fetch_all(&mut **transaction)
-                .await?
-                .into_iter()
-                .map(Cells::Postgres)
-                .map(read)
-                .collect(),
+            Open::Sqlite(transaction) => {
+                self.on_sqlite(transaction)?.into_iter().map(Cells::Sqlite).map(read).collect()
+            }
+            Open::Postgres(transaction) => {
+                let rows = self.for_postgres().fetch_all(&mut **transaction).await?;
+                rows.into_iter().map(Cells::Postgres).map(read).collect()
+            }
         }
     }
 
@@ -146,37 +143,37 @@ impl Sql {
         }
     }
 
-    /// Lists and batches go in as one JSON array.
-    fn for_sqlite(self) -> Query<'static, Sqlite, SqliteArguments> {
-        let mut cells = Vec::new();
+    /// A list goes in as one JSON array. With a batch, the statement runs once for each row.
+    fn on_sqlite(self, transaction: &mut sqlite::Transaction) -> Result<Vec<Vec<Cell>>> {
+        let width = self.arguments.iter().find_map(|argument| match argument {
+            Argument::Batch { columns, .. } => Some(columns.len()),
+            _ => None,
+        });
+        let (mut shared, mut batch) = (Vec::new(), None);
         let text = self.render(|text, argument| {
-            let number = cells.len() + 1;
+            let number = width.unwrap_or(0) + shared.len() + 1;
             match argument {
                 Argument::One(cell) => {
-                    cells.push(cell);
-                    write!(text, "${number}")
+                    shared.push(cell);
+                    write!(text, "?{number}")
                 }
                 Argument::List { items, .. } => {
-                    cells.push(Json(items).cell());
-                    write!(text, "(SELECT value FROM json_each(${number}))")
+                    shared.push(Json(items).cell());
+                    write!(text, "(SELECT value FROM json_each(?{number}))")
                 }
-                Argument::Batch { columns, cells: all } => {
-                    cells.push(Json(all.chunks(columns.len()).collect::<Vec<_>>()).cell());
-                    let columns: Vec<_> = columns
-                        .iter()
-                        .enumerate()
-                        .map(|(index, name)| format!("value ->> {index} AS {name}"))
-                        .collect();
-                    write!(text, "(SELECT {} FROM jsonb_each(${number})) AS batch", columns.join(", "))
+                Argument::Batch { columns, cells } => {
+                    batch = Some((columns, cells));
+                    write!(text, "batch")
                 }
                 Argument::JoinById(table) => write!(text, "{table}.id = batch.id"),
             }
         });
-        cells.into_iter().fold(sqlx::query(text), |query, cell| match cell {
-            Cell::Integer(integer) => query.bind(integer),
-            Cell::Text(text) => query.bind(text),
-            Cell::Secret(_) => unreachable!("it has been sealed"),
-        })
+        match batch {
+            Some((columns, cells)) => {
+                transaction.run(&for_one_row(&text, &columns), cells.chunks(columns.len()), &shared)
+            }
+            None => transaction.run(&text, [[].as_slice()].into_iter(), &shared),
+        }
     }
 
     /// Lists and batches go in as one array for each column.
@@ -208,7 +205,7 @@ impl Sql {
                 Argument::JoinById(table) => write!(text, "{table}.id = ANY(ARRAY[batch.id])"),
             }
         });
-        values.into_iter().fold(sqlx::query(text), |query, value| match value {
+        values.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
             PgValue::One(Cell::Integer(integer)) => query.bind(integer),
             PgValue::One(Cell::Text(text)) => query.bind(text),
             PgValue::One(Cell::Secret(_)) => unreachable!("it has been sealed"),
@@ -217,7 +214,7 @@ impl Sql {
         })
     }
 
-    fn render(self, mut place: impl FnMut(&mut String, Argument) -> std::fmt::Result) -> AssertSqlSafe<String> {
+    fn render(self, mut place: impl FnMut(&mut String, Argument) -> std::fmt::Result) -> String {
         debug_assert_eq!(self.text.matches('?').count(), self.arguments.len(), "{}", self.text);
         let mut text = String::with_capacity(self.text.len() * 2);
         let mut arguments = self.arguments.into_iter();
@@ -227,8 +224,25 @@ impl Sql {
                 place(&mut text, argument).expect("writing to a string cannot fail");
             }
         }
-        AssertSqlSafe(text)
+        text
     }
+}
+
+/// Puts numbered parameters in the place of the table `batch`.
+fn for_one_row(text: &str, columns: &[&str]) -> String {
+    let text = text.replace("FROM batch CROSS JOIN", "FROM").replace("FROM batch", "");
+    let mut parts = text.split("batch.");
+    let mut result = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let rest = part.trim_start_matches(|letter: char| letter.is_ascii_lowercase() || "_*".contains(letter));
+        let name = &part[..part.len() - rest.len()];
+        for (number, _) in (1..).zip(columns).filter(|(_, column)| name == "*" || name == **column) {
+            let _ = write!(result, "?{number},");
+        }
+        result.pop();
+        result.push_str(rest);
+    }
+    result
 }
 
 enum PgValue {

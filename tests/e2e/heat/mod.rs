@@ -73,6 +73,21 @@ async fn one_of_three_projects_fails_and_one_corrected_value_continues_it() {
 
 #[tokio::test]
 #[ignore = "needs Heat: use tests/run"]
+async fn a_deep_plan_shows_heats_preview_and_changes_nothing() {
+    let (cluster, _worker) = with_heat().await;
+    cluster.ok("set create app --template flaky.yaml --driver heat").await;
+    cluster.ok("instances create app --accounts web --regions RegionOne").await;
+    cluster.edit("flaky.yaml", "{type: OS::Heat::RandomString}", "{type: OS::Heat::RandomString, properties: {length: 9}}");
+
+    let plan = cluster.json("set update app --existing --template flaky.yaml --dry-run --deep").await;
+    let changes = &plan["plans"][0]["groups"][0]["changes"]["resources"];
+    assert_eq!([column(changes, "logical_id"), column(changes, "effect")], ["good", "REPLACE"], "{plan}");
+    let instances = cluster.json("instances show app").await;
+    assert_eq!(ask_heat(&instances[0], "").await["stack"]["stack_status"], "CREATE_COMPLETE");
+}
+
+#[tokio::test]
+#[ignore = "needs Heat: use tests/run"]
 async fn nested_templates_and_their_files_are_gathered() {
     let (cluster, _worker) = with_heat().await;
     let outer = "{heat_template_version: rocky, resources: {inner: {type: My::Thing}}, outputs: {said: {value: {get_attr: [inner, said]}}}}";

@@ -19,7 +19,7 @@ impl From<Error> for Status {
             Error::Store(error) => {
                 tracing::error!(%error, "a request failed");
                 match error {
-                    StoreError::Database(_) => {
+                    StoreError::Database(_) | StoreError::Sqlite(_) => {
                         Self::unavailable("the server cannot use its database; its log says why")
                     }
                     _ => Self::internal(shortened(&error.to_string())),

@@ -1,5 +1,6 @@
 //! Drives the engine step by step, on a real database, in the place of the runner and of workers.
 
+mod plans;
 mod properties;
 mod rig;
 

@@ -1,0 +1,57 @@
+//! No statement of a rollout, or of watching one, reads a table that grows with instances or history.
+
+use stackfleet_domain::{DetailedStatus, InstanceFilter, Region, ResultStatus, SetPatch};
+
+use super::rig::{LEASE, Rig, account, failure, set, success};
+use super::window;
+use crate::store::testing::on_both_databases;
+use crate::store::{Store, plans};
+
+const LARGE_TABLES: [&str; 6] = ["instance", "result", "target_chunk", "event", "stack_event", "operation_request"];
+
+async fn work(store: Store) {
+    let mut rig = Rig::new(store);
+    rig.create("set", 20, window(3)).await;
+    let lost = rig.connect("lost", &[]).await;
+    let task = rig.tasks(lost).remove(0);
+    rig.report(lost, &task, success()).await;
+    let session = rig.connect("worker", &[]).await;
+    rig.pass(LEASE, &[session]).await;
+
+    for filter in [
+        InstanceFilter::default(),
+        InstanceFilter { account: Some(account(3)), ..Default::default() },
+        InstanceFilter { detail: Some(DetailedStatus::Failed), ..Default::default() },
+    ] {
+        rig.service.list_instances(&set("set"), (filter, None), true, None, 10).await.unwrap();
+    }
+    rig.service.describe_instance(&set("set"), account(0), Region::default_home()).await.unwrap();
+    for status in [None, Some(ResultStatus::Failed)] {
+        rig.service.list_results(&set("set"), None, status, 0, 10).await.unwrap();
+    }
+    for task in rig.tasks(session) {
+        rig.report(session, &task, failure()).await;
+    }
+    rig.apply("set", SetPatch::default(), Vec::new()).await;
+    for task in rig.tasks(session) {
+        rig.report(session, &task, success()).await;
+    }
+}
+
+on_both_databases! {
+    async fn hot_statements_scan_no_large_table(store: Store) {
+        let scans = plans::scans(work(store)).await;
+        for hot in ["INSERT INTO instance", "UPDATE instance", "DELETE FROM instance", "DELETE FROM lease"] {
+            assert!(scans.keys().any(|statement| statement.starts_with(hot)), "{hot} did not run");
+        }
+        let scanning: Vec<_> = (scans.iter())
+            .filter(|(statement, tables)| {
+                let is_by_lease_id = statement.contains("FROM lease WHERE id");
+                tables.iter().any(|table| LARGE_TABLES.contains(&table.as_str()) || is_by_lease_id && table == "lease")
+            })
+            .map(|(statement, _)| statement)
+            .collect();
+        // This one stops at its limit, and shows that a scan would be seen.
+        assert_eq!(scanning, ["SELECT account, id FROM instance ORDER BY id DESC LIMIT ?"]);
+    }
+}
