@@ -30,6 +30,9 @@ impl CredentialFlags {
     /// The file wins.
     pub fn authorization(&self) -> Result<Option<AsciiMetadataValue>> {
         let token = self.token_file.as_deref().map(files::read_value).transpose()?.or_else(|| self.token.clone());
+        if let Some(path) = self.token_file.as_deref().filter(|_| token.as_deref() == Some("")) {
+            return Err(files::problem_in(path, "it is empty, and should hold a token"));
+        }
         token.filter(|token| !token.is_empty()).as_deref().map(bearer).transpose()
     }
 

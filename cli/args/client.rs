@@ -16,7 +16,7 @@ pub enum ClientCommand {
         #[command(flatten)]
         manifests: ManifestFlags,
         /// Be refused unless this plan, which `plan --save` wrote, still holds
-        #[arg(long, value_name = "FILE")]
+        #[arg(long, value_name = "FILE", conflicts_with = "dry_run")]
         plan: Option<PathBuf>,
         #[command(flatten)]
         operation: OperationFlags,
@@ -226,7 +226,7 @@ pub enum InstancesCommand {
         #[arg(long, ignore_case = true, value_name = "STATUS")]
         detailed_status: Option<DetailedStatus>,
         /// Only those whose latest operation is this one
-        #[arg(long, value_name = "ID")]
+        #[arg(long = "last-operation-id", value_name = "ID")]
         operation_id: Option<String>,
         /// Only those that were last deployed with this revision
         #[arg(long, value_name = "N")]

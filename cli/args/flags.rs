@@ -214,6 +214,9 @@ impl FromStr for Period {
     type Err = String;
 
     fn from_str(text: &str) -> std::result::Result<Self, String> {
+        if text.split(|letter: char| !letter.is_alphabetic()).any(|unit| unit == "M") {
+            return Err(format!("{text:?} could mean minutes or months; write m or months"));
+        }
         let duration = humantime::parse_duration(text).ok().and_then(|duration| duration.try_into().ok());
         duration.map(Self).ok_or_else(|| format!("{text:?} is not a duration such as 90s, 30m or 12h"))
     }

@@ -115,7 +115,8 @@ async fn forecast(client: &mut Client, manifests: &[Manifest]) -> Result<Answer>
             .retain(|name| !all.plans.iter().any(|plan| plan.creates_set && plan.stack_set == *name));
         manifest.flags.dry_run = true;
         let mut answer = manifest.send(client).await?;
-        let caveat = earlier.map(|name| format!("{name} goes first, and this is how things stand before it has"));
+        let caveat = earlier
+            .map(|name| format!("what {name}, which goes first, will give it; this plan is for how things stand now"));
         answer.plans.iter_mut().for_each(|plan| plan.caveats.extend(caveat.clone()));
         all.plans.extend(answer.plans);
         all.notices.extend(answer.notices);

@@ -67,13 +67,17 @@ pub async fn all(client: &mut Client, detach: bool, operations: Vec<Operation>) 
 
 /// The operation that takes a failed one back, if its set has that done.
 async fn rollback_of(client: &mut Client, ended: &Operation) -> Result<Option<Operation>> {
-    if ended.rolled_back_by.is_empty() {
+    if ended.rollback_operation_id.is_empty() {
         return Ok(None);
     }
+    output::warn(format!(
+        "{}: rolling back, as rollback_on_failure asks; the next update is that rollback",
+        ended.stack_set
+    ));
     let request = DescribeOperationRequest {
         scope: client.scope(),
         stack_set: ended.stack_set.clone(),
-        operation_id: ended.rolled_back_by.clone(),
+        operation_id: ended.rollback_operation_id.clone(),
     };
     Ok(client.call(request, Stub::describe_operation).await?.operation)
 }
@@ -239,8 +243,10 @@ impl Followed {
             (
                 "Retry",
                 text::optional(
-                    (counts.failed + counts.cancelled > 0 && has_changed_stacks && operation.rolled_back_by.is_empty())
-                        .then(|| format!("stackfleet operation retry {stack_set} {id}")),
+                    (counts.failed + counts.cancelled > 0
+                        && has_changed_stacks
+                        && operation.rollback_operation_id.is_empty())
+                    .then(|| format!("stackfleet operation retry {stack_set} {id}")),
                 ),
             ),
             ("Results", format!("stackfleet operation results {stack_set} {id}")),

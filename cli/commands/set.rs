@@ -113,7 +113,7 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             starting::run(
                 client,
                 &operation,
-                RollBackStackSetRequest { scope, stack_set: name, revision, options: None },
+                RollbackStackSetRequest { scope, stack_set: name, revision, options: None },
             )
             .await
         }

@@ -45,7 +45,7 @@ macro_rules! starting {
 starting! {
     ApplyStackSetRequest: apply_stack_set -> operations,
     UpdateStackSetRequest: update_stack_set -> operation,
-    RollBackStackSetRequest: roll_back_stack_set -> operation,
+    RollbackStackSetRequest: rollback_stack_set -> operation,
     DetectDriftRequest: detect_drift -> operation,
     ImportStacksRequest: import_stacks -> operation,
     CreateStackInstancesRequest: create_stack_instances -> operation,

@@ -25,6 +25,9 @@ fn object(message: &DynamicMessage) -> Json {
     if descriptor.full_name() == prost_types::Timestamp::full_name() {
         return message.transcode_to::<prost_types::Timestamp>().map_or(Json::Null, |time| time.to_string().into());
     }
+    if descriptor.full_name() == prost_types::Duration::full_name() {
+        return message.transcode_to::<prost_types::Duration>().map_or(Json::Null, |time| time.to_string().into());
+    }
     let fields = descriptor.fields().map(|field| {
         let is_absent = field.supports_presence() && !message.has_field(&field);
         (field.name().to_owned(), if is_absent { Json::Null } else { value(&message.get_field(&field), &field.kind()) })

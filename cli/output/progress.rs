@@ -61,7 +61,10 @@ impl Progress {
             state = format!("waiting: {reason}");
         }
         if operation.waiting_for() == Wait::Approval {
-            state = format!("waiting: {reason}; give it with `stackfleet operation approve {}`", operation.stack_set);
+            state = format!(
+                "waiting: {reason}; give it with `stackfleet operation approve {} {}`",
+                operation.stack_set, operation.id
+            );
         }
         let headline = format!("{}: {} {state}", operation.stack_set, action(operation));
         match &mut self.surface {

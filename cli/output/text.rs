@@ -397,7 +397,7 @@ pub fn operation(operation: &Operation) -> String {
         ("Revision", optional(operation.revision)),
         ("Preferences", preferences(operation.preferences.as_ref())),
         ("Requested by", operation.requested_by.clone()),
-        ("Rolled back by", operation.rolled_back_by.clone()),
+        ("Rolled back by", operation.rollback_operation_id.clone()),
         ("Trace", operation.trace_id.clone()),
         ("Created", time(operation.create_time)),
         ("Took", optional(duration(operation))),

@@ -182,17 +182,17 @@ impl Template {
     /// Whether the output's value is made from that of a parameter which passes `test`.
     pub fn output_uses(&self, output: &str, test: impl Fn(&Parameter) -> bool) -> bool {
         let mut used_by_hot = self.hot.iter().filter_map(|hot| hot.outputs.get(output)).flatten();
-        let mut is_used = used_by_hot.any(|name| self.parameters.get(name).is_some_and(&test));
-        self.body.outputs.get(output).inspect(|output| {
-            output.value.walk(&mut |expression| {
-                if let Form::Call(Function::Ref, arguments) = &expression.form {
-                    is_used |= arguments
-                        .first()
-                        .and_then(Expression::as_literal)
-                        .and_then(|name| self.parameters.get(&name))
-                        .is_some_and(&test);
-                }
-            });
+        used_by_hot.any(|name| self.parameters.get(name).is_some_and(&test))
+            || self.body.outputs.get(output).is_some_and(|output| self.uses(&output.value, test))
+    }
+
+    fn uses(&self, expression: &Expression, test: impl Fn(&Parameter) -> bool) -> bool {
+        let mut is_used = false;
+        expression.walk(&mut |expression| {
+            if let Form::Call(Function::Ref, arguments) = &expression.form {
+                let name = arguments.first().and_then(Expression::as_literal);
+                is_used |= name.and_then(|name| self.parameters.get(&name)).is_some_and(&test);
+            }
         });
         is_used
     }
@@ -264,7 +264,10 @@ impl Template {
         let mut is_sample = false;
         let mut unrolled = root.clone();
         for_each::unroll(&mut unrolled, &mut |collection| {
-            let collection = Expression::parse(collection)?;
+            let (at, collection) = (collection.at, Expression::parse(collection)?);
+            if self.uses(&collection, |parameter| parameter.no_echo) {
+                return Err(at.error("a loop over a NoEcho parameter would show its value in logical ids"));
+            }
             let value = evaluator.value(&collection)?;
             is_sample |= awaits_values && collection.has_call();
             if !is_unknown(&value) {

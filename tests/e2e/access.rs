@@ -153,6 +153,28 @@ async fn administrators_of_other_accounts_manage_only_their_own() {
 }
 
 #[tokio::test]
+async fn the_role_is_checked_again_when_a_queued_operation_starts() {
+    let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
+    token(&cluster, "ops", "--role operator").await;
+    cluster
+        .ok("set create app --template template.yaml --administration-role-arn arn:aws:iam::123456789012:role/Big")
+        .await;
+    cluster
+        .ok(&format!("instances create app --accounts {} --regions a --detach --operation-id first", accounts([1])))
+        .await;
+    for command in [
+        "set update app --existing --administration-role-arn= --detach --operation-id decoy",
+        "set update app --existing -P Value=new --detach",
+        "operation stop app decoy",
+        "operation stop app first",
+    ] {
+        cluster.ok(&format!("{command} --token-file ops")).await;
+    }
+    cluster.run("operation watch app").await.exits(1).says("has not been granted");
+    cluster.run("token create old --role viewer --expires-in 101years").await.exits(2).says("100 years");
+}
+
+#[tokio::test]
 async fn a_worker_reaches_only_its_drivers_and_its_own_leases() {
     let cluster = Cluster::secure(Desk::new(), Database::Sqlite).await;
     let narrow = token(&cluster, "narrow", "--role worker --driver noop").await;

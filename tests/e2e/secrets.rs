@@ -125,6 +125,7 @@ async fn keys_can_be_rotated_and_are_needed(database: Database) {
     cluster.ok("set update app --existing -P Value=queued --detach").await;
     let (old, new) = (std::fs::read_to_string(cluster.path("keys")).unwrap(), cluster.ok("key new").await.stdout);
     let reseal = format!("key reseal --database {} --key-file keys", cluster.database_url);
+    cluster.run("key reseal --database sqlite://typo.db").await.exits(2).says("no such file");
     cluster.write("keys", &new);
     cluster.run(&reseal).await.exits(2).says("which is not in --key-file");
 

@@ -22,7 +22,11 @@ async fn waves_take_targets_in_order_and_their_gates_outlive_a_restart(database:
         "app.yaml",
         format!("name: app\ntemplate: template.yaml\ntargets: [{{ous: [r-root], regions: [a, b]}}]\nwaves:{waves}"),
     );
-    cluster.ok("plan app.yaml").await.says("first (1), then web (3), then half (6), then rest (2)");
+    cluster
+        .ok("plan app.yaml")
+        .await
+        .says("first (1), then web (3), then half (6), then rest (2)")
+        .says("wave empty takes none of the targets");
     cluster.ok("apply app.yaml --detach").await;
     let baking = cluster.until("app", |operation| operation.waves[0].bake_end_time.is_some()).await;
 
@@ -95,6 +99,59 @@ async fn a_failed_release_is_taken_back_by_itself(database: Database) {
     cluster.ok("set diff app 1 2").await.says("default → new").says("~ modify");
     cluster.ok("set diff app 1 3").await.says("no resource or parameter differs");
     cluster.run("set rollback app --revision 9").await.exits(2).says("no revision 9");
+}
+
+#[tokio::test]
+async fn a_failed_release_keeps_the_overrides_that_it_would_have_dropped() {
+    let cluster = Cluster::with_set(Database::Sqlite).await;
+    let _worker = cluster.worker("worker").await;
+    cluster.ok(&format!("instances create app --accounts {} --regions a -P Other=own", accounts([1]))).await;
+    cluster.edit("template.yaml", "  Other: {Type: String, Default: default}\n", "");
+    cluster.edit("template.yaml", "${Other}", "fixed");
+    cluster
+        .run("set update app --template template.yaml -P Fail=true --rollback-on-failure")
+        .await
+        .exits(1)
+        .says("rolling back");
+    assert_eq!(cluster.resource(1, "a", "Thing")["Properties"]["Value"], "default/own");
+    cluster.run("set rollback app").await.exits(2).says("--revision");
+
+    cluster.ok("set update app --template template.yaml").await;
+    cluster.ok("set rollback app").await;
+    assert_eq!(cluster.resource(1, "a", "Thing")["Properties"]["Value"], "default/default");
+}
+
+#[tokio::test]
+async fn steering_means_what_runs_and_a_delete_can_be_retried_after_a_drift_check() {
+    let cluster = Cluster::with_set(Database::Sqlite).await;
+    let (worker, places) = (cluster.worker("worker").await, format!("--accounts {} --regions a", accounts(1..=2)));
+    cluster.ok(&format!("instances create app {places}")).await;
+    worker.signal(rustix::process::Signal::TERM);
+    worker.end().await;
+
+    cluster.ok(&format!("instances delete app {places}  --operation-id delete --detach")).await;
+    cluster.ok("set drift app --detach").await;
+    assert_eq!(cluster.json("operation stop app").await["id"], "delete");
+
+    let _worker = cluster.worker("worker").await;
+    cluster.ok("operation watch app").await;
+    cluster.ok("operation retry app").await.says("delete SUCCEEDED").says("2 instances");
+}
+
+#[tokio::test]
+async fn an_operation_with_the_most_waves_can_be_retried() {
+    let cluster = Cluster::with_set(Database::Sqlite).await;
+    let _worker = cluster.worker("worker").await;
+    let waves: Vec<_> = (1..=20).map(|number| format!("{{name: w{number}, size: 1}}")).collect();
+    let targets = format!("targets: [{{accounts: [{}], regions: [a]}}]", accounts([1]));
+    let head = "name: app\ntemplate: template.yaml\nparameters: {Requires: ready}\ndrift_interval: 5M";
+    cluster.write("app.yaml", format!("{head}\n{targets}\nwaves: [{}]", waves.join(", ")));
+    cluster.run("apply app.yaml").await.exits(2).says("minutes or months");
+    cluster.edit("app.yaml", "5M", "5h");
+    cluster.run("apply app.yaml").await.exits(1);
+    assert_eq!(cluster.json("set show app").await["drift_interval"], "18000s");
+    cluster.write(cluster.place(1, "a").join("ready"), "");
+    cluster.ok("operation retry app").await;
 }
 
 async fn drift_is_checked_on_schedule_by_one_replica(database: Database) {

@@ -132,7 +132,7 @@ impl User {
             0..3 => self.apply(client, &stack_set, options).await.pop(),
             3 => send!(create_stack_instances, CreateStackInstancesRequest { targets }),
             4 => send!(delete_stack_instances, DeleteStackInstancesRequest { targets }),
-            5 => send!(roll_back_stack_set, RollBackStackSetRequest {}),
+            5 => send!(rollback_stack_set, RollbackStackSetRequest {}),
             _ => send!(retry_operation, RetryOperationRequest {}),
         };
         self.note(operation);

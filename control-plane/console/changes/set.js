@@ -168,7 +168,7 @@ export function rollBack(set, revision) {
       await defaultPreferences(set),
       ["set", "rollback", set],
       [["--revision", String(revision)]],
-      (options) => call("RollBackStackSet", { stack_set: set, revision, options }),
+      (options) => call("RollbackStackSet", { stack_set: set, revision, options }),
     ),
   }));
 }

@@ -40,10 +40,10 @@ const MOST_EXAMPLES = 3;
 
 /** @param {V1.Operation} operation */
 function actions(operation) {
-  const { stack_set, status, action, counts, revision = 0, rolled_back_by } = operation;
+  const { stack_set, status, action, counts, revision = 0, rollback_operation_id } = operation;
   if (hasEnded(operation)) {
     const canRetry = changesStacks(operation) && counts.failed + counts.cancelled > 0;
-    const canRollBack = action === "ACTION_UPDATE" && revision > 1 && !rolled_back_by;
+    const canRollBack = action === "ACTION_UPDATE" && revision > 1 && !rollback_operation_id;
     return [
       canRetry && button("Retry", () => retry(operation), "primary"),
       canRollBack && button(`Roll back to revision ${revision - 1}`, () => rollBack(stack_set, revision - 1)),
@@ -96,7 +96,7 @@ function waveCard(operation, wave, index) {
 /** @param {Rollout} rollout */
 function summary(rollout) {
   const { operation } = rollout;
-  const { stack_set, counts, drift, rolled_back_by, waves } = operation;
+  const { stack_set, counts, drift, rollback_operation_id, waves } = operation;
   const title = [link(address(["sets", stack_set]), stack_set), muted(" / "), capitalized(words(operation.action))];
   const requester = operation.automatic ? "automatically" : `by ${operation.requested_by}`;
   const revision = operation.revision !== undefined && ` · revision ${operation.revision}`;
@@ -116,8 +116,8 @@ function summary(rollout) {
       "div",
       "stack tight",
       reason && notice(operation.status === "OPERATION_STATUS_FAILED" ? "bad" : "held", reason),
-      rolled_back_by &&
-        notice("warn", "Its failure set off the rollback ", operationLink(stack_set, rolled_back_by), "."),
+      rollback_operation_id &&
+        notice("warn", "Its failure set off the rollback ", operationLink(stack_set, rollback_operation_id), "."),
     ),
     h(
       "ol",

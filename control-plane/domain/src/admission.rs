@@ -166,6 +166,7 @@ pub fn resolve(
         Change::Retry(retry) => (plan.overrides, plan.retain_stacks) = (retry.overrides.clone(), retry.retain_stacks),
         _ => {}
     }
+    notices.extend(plan.cohorts.iter().filter_map(|cohort| cohort.miss_notice(&selection, circumstances.population)));
     Ok(Start { preferences: preferences(request, &plan), set, plan, selection, notices })
 }
 
@@ -229,7 +230,7 @@ fn select(
         // An instance that was deployed again after its delete failed is wanted.
         Change::Retry(retry) => Selection::Unsuccessful {
             targets: retry.targets.clone(),
-            since: (retry.action == Action::Delete).then_some(retry.of),
+            since: retry.overtaken.filter(|_| retry.action == Action::Delete),
         },
         Change::Import { stacks, units, .. } => {
             let resolved = import::targets(stacks, units, set, organization)?;

@@ -168,6 +168,10 @@ impl InstanceChange {
         }
     }
 
+    pub fn deploys(&self) -> bool {
+        matches!(self, Self::Update { deployed_revision: Some(_), .. })
+    }
+
     /// For a target that is pending, running or cancelled.
     pub fn without_outcome(action: Action, result: ResultStatus, instance: &Instance) -> Self {
         let detail = match result {

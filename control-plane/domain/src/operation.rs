@@ -126,7 +126,8 @@ pub enum Change {
 /// An operation's failed and cancelled targets, and what it wanted of them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
-    pub(crate) of: OperationKey,
+    /// The operation that is retried, if another has changed the set since.
+    pub(crate) overtaken: Option<OperationKey>,
     pub(crate) action: Action,
     pub(crate) targets: Targets,
     pub(crate) overrides: Option<ValueChanges>,
@@ -170,7 +171,7 @@ impl Request {
     /// Makes this a retry of an operation that has ended. What it leaves open is as it was then.
     pub fn retrying(
         self,
-        (of, plan, preferences): (OperationKey, &Plan, &Preferences),
+        (overtaken, plan, preferences): (Option<OperationKey>, &Plan, &Preferences),
         unsuccessful: BTreeMap<Region, Vec<AccountId>>,
         order: &[Region],
     ) -> Result<Self, Refusal> {
@@ -188,7 +189,7 @@ impl Request {
         let (overrides, retain_stacks) = (plan.overrides.clone(), plan.retain_stacks);
         Ok(Self {
             change: Change::Retry(Retry {
-                of,
+                overtaken,
                 action: plan.action,
                 targets: Targets::new(grids)?,
                 overrides,
@@ -196,9 +197,17 @@ impl Request {
             }),
             preferences: self.preferences.or(preferences),
             disable_rollback: self.disable_rollback.or(Some(plan.settings.disable_rollback)),
-            waves: self.waves.or_else(|| Some(plan.cohorts.iter().map(|cohort| cohort.wave.clone()).collect())),
+            waves: self.waves.or_else(|| Some(Wave::of_cohorts(&plan.cohorts))),
             ..self
         })
+    }
+
+    /// Someone who has not seen that the set went back by itself would deploy the failed release to all.
+    pub fn check_default_revision(latest_change: &Self) -> Result<(), Refusal> {
+        let Change::Rollback { only_from: Some(failed), .. } = latest_change.change else { return Ok(()) };
+        let problem =
+            format!("the set has already gone back from revision {}, which failed; name one with --revision", failed.0);
+        Err(Refusal::invalid("revision", problem))
     }
 
     /// The earlier revision that it would give a set that has `latest`.

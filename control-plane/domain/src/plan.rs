@@ -46,6 +46,7 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
     /// Store `overrides` and `inputs` on the instance, and send a worker `values` to lay over the revision's.
+    /// Overrides that the template lacks are among them. They go once the task succeeds, so that a rollback finds them.
     Run { stack_name: String, overrides: Values, inputs: Values, values: Values, is_current: bool },
     /// The outcome is known without a worker.
     Settle(Outcome),
@@ -130,7 +131,10 @@ impl Plan {
             Action::DetectDrift => (instance.overrides.clone(), instance.deployed_values.clone()),
             _ => {
                 let overrides = self.overrides_after(&instance.overrides, template);
-                (overrides.clone(), instance.placement.values.under(&overrides))
+                (
+                    instance.overrides.undeclared_by(template).under(&overrides),
+                    instance.placement.values.under(&overrides),
+                )
             }
         };
         let stack_name =

@@ -51,6 +51,11 @@ impl Principal {
         Ok(Self { name: name.to_string(), role, account, drivers })
     }
 
+    pub fn check_lifetime(lifetime: std::time::Duration) -> Result<(), Refusal> {
+        let is_sound = lifetime <= std::time::Duration::from_hours(100 * 365 * 24);
+        is_sound.then_some(()).ok_or_else(|| Refusal::invalid("lifetime", "it may be at most 100 years"))
+    }
+
     /// One of the server's own. No stored credential can have such a name.
     pub fn built_in(name: &str, role: Role) -> Self {
         Self { name: format!("({name})"), role, account: None, drivers: BTreeSet::new() }

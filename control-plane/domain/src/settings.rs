@@ -67,10 +67,19 @@ pub enum Edit<T> {
     Set(T),
 }
 
+impl PermissionModel {
+    /// Whether a set may depend on another in its scope, or take its outputs. Delegated
+    /// administrators work with the service-managed ones, and must not see the rest.
+    pub fn may_read(self, source: Self) -> bool {
+        self == Self::SelfManaged || source == Self::ServiceManaged
+    }
+}
+
 /// Another set of the same scope.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Peer {
     pub id: SetId,
+    pub permission_model: PermissionModel,
     pub depends_on: Vec<SetId>,
 }
 
@@ -107,7 +116,7 @@ impl Settings {
                 .or(is_service_managed.then_some(kept.auto_deployment))
                 .unwrap_or_default(),
             depends_on: match &patch.depends_on {
-                Some(names) => dependencies(names, own, circumstances.peers)?,
+                Some(names) => dependencies(names, (own, permission_model), circumstances.peers)?,
                 None => kept.depends_on,
             },
             administration_role: patch.administration_role.on(kept.administration_role),
@@ -153,13 +162,6 @@ let Self { $($field),* } = self;
         )
     }
 
-    /// Whether a set may take the outputs of another in its scope. Delegated administrators work
-    /// with the service-managed ones, and must not see the rest.
-    pub fn may_read(&self, source: &Self) -> bool {
-        self.permission_model == PermissionModel::SelfManaged
-            || source.permission_model == PermissionModel::ServiceManaged
-    }
-
     /// The role that workers assume first. With none, they assume the execution role directly.
     pub fn administration_role(&self, scope: &Scope) -> Option<String> {
         let usual = || scope.usual_administration_role();
@@ -178,13 +180,17 @@ let Self { $($field),* } = self;
 }
 
 /// Each of `names` is a set's name, id or ARN.
-fn dependencies(names: &[String], own: &SetId, peers: &[Peer]) -> Result<Vec<SetId>, Refusal> {
+fn dependencies(
+    names: &[String],
+    (own, model): (&SetId, PermissionModel),
+    peers: &[Peer],
+) -> Result<Vec<SetId>, Refusal> {
     Refusal::limit(names.len(), MAX_DEPENDENCIES, "dependencies")?;
     let mut found = Vec::new();
     for name in names {
         let invalid = |problem| Refusal::invalid("depends_on", problem);
         let text = name.rsplit_once(":stackset/").map_or(name.as_str(), |(_, id)| id);
-        let id = (peers.iter().map(|peer| &peer.id).chain([own]))
+        let id = (peers.iter().filter(|peer| model.may_read(peer.permission_model)).map(|peer| &peer.id).chain([own]))
             .find(|id| id.name.as_str() == text || id.to_string() == text)
             .ok_or_else(|| invalid(format!("there is no stack set {name:?}")))?;
         if leads_to(id.uuid, own.uuid, peers) {

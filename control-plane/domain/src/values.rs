@@ -87,6 +87,14 @@ impl FromIterator<(String, Value)> for Values {
 }
 
 impl Values {
+    pub fn undeclared_by(&self, template: &Template) -> Self {
+        self.0
+            .iter()
+            .filter(|(name, _)| !template.declares(name))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

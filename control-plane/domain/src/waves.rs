@@ -11,6 +11,8 @@ use crate::organization::Organization;
 use crate::preferences::{Amount, Preferences};
 use crate::refusal::Refusal;
 use crate::rules::Rule;
+use crate::selection::Selection;
+use crate::stack_set::Population;
 use crate::targets::{MAX_REGIONS, sorted};
 
 const MAX_WAVES: usize = 20;
@@ -106,6 +108,12 @@ impl Wave {
         waves.iter().cloned().chain(rest).map(cohort).collect()
     }
 
+    /// The waves as they were given.
+    pub(crate) fn of_cohorts(cohorts: &[Cohort]) -> Vec<Self> {
+        let added = Self::named(WaveName::rest());
+        cohorts.iter().map(|cohort| cohort.wave.clone()).filter(|wave| *wave != added).collect()
+    }
+
     fn members(&self, organization: Option<&Organization>) -> Vec<AccountId> {
         let tagged = Rule { tags: self.tags.clone(), ..Rule::default() };
         let root = organization.filter(|_| self.accounts.is_empty() && self.units.is_empty()).map(|known| &known.root);
@@ -116,6 +124,18 @@ impl Wave {
 }
 
 impl Cohort {
+    /// A canary with a mistyped account, tag or region would be passed without a word, and so would its bake.
+    pub(crate) fn miss_notice(&self, selection: &Selection, population: &Population) -> Option<String> {
+        let all = selection.regions(population);
+        let takes_one = |region: &Region| {
+            let is_target = |account| selection.targets().is_none_or(|targets| targets.contains(account, region));
+            (self.wave.regions.is_empty() || self.wave.regions.contains(region))
+                && self.accounts.as_ref().is_none_or(|accounts| accounts.iter().any(is_target))
+        };
+        (!all.is_empty() && !all.iter().any(takes_one))
+            .then(|| format!("wave {} takes none of the targets, so it guards nothing", self.wave.name))
+    }
+
     pub(crate) fn has(&self, account: &AccountId) -> bool {
         self.accounts.as_ref().is_none_or(|accounts| accounts.binary_search(account).is_ok())
     }

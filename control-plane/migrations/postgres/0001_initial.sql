@@ -87,7 +87,7 @@ CREATE TABLE operation (
     status TEXT NOT NULL,
     reason TEXT NOT NULL,
     blocked_by BIGINT,
-    rolled_back_by TEXT,
+    rollback_operation_id TEXT,
     is_automatic BIGINT NOT NULL,
     lowest_account TEXT COLLATE "C" NOT NULL,
     highest_account TEXT COLLATE "C" NOT NULL,
@@ -200,7 +200,9 @@ CREATE TABLE lease (
     region TEXT NOT NULL,
     attempt BIGINT NOT NULL,
     worker TEXT NOT NULL,
-    session BIGINT
+        session BIGINT,
+    drops_overrides BIGINT NOT NULL
+
 );
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
 

@@ -94,7 +94,7 @@ CREATE TABLE operation (
     -- A queued operation without a blocker is waiting for the scheduler to look at it again.
     -- With the blocker 0 it only waits for its set to have fewer running.
     blocked_by INTEGER,
-    rolled_back_by TEXT,
+    rollback_operation_id TEXT,
     is_automatic INTEGER NOT NULL,
     -- Bounds on the accounts of its footprint.
     lowest_account TEXT NOT NULL,
@@ -221,7 +221,9 @@ CREATE TABLE lease (
     region TEXT NOT NULL,
     attempt INTEGER NOT NULL,
     worker TEXT NOT NULL,
-    session INTEGER
+        session INTEGER,
+    drops_overrides INTEGER NOT NULL
+
 ) STRICT;
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
 

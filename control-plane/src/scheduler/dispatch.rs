@@ -126,13 +126,14 @@ impl Step<'_> {
             let revision = context.plan.revision_for(&instance);
             let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
             let stores_values = context.plan.action != Action::Preview;
-            let (stack_name, values, is_current) =
+            let (stack_name, values, is_current, drops_overrides) =
                 match context.plan.work(&instance, attempt, (&release.template, inputs), organization.as_deref()) {
                     Work::Run { stack_name, overrides, inputs, values, is_current } => {
+                        let drops_overrides = !overrides.undeclared_by(&release.template).is_empty();
                         if stores_values && (&overrides, &inputs) != (&instance.overrides, &instance.inputs) {
                             self.ledger.values.push((instance.key, overrides, inputs));
                         }
-                        (stack_name, values, is_current)
+                        (stack_name, values, is_current, drops_overrides)
                     }
                     Work::Settle(outcome) => {
                         // They are due when the account is active again.
@@ -160,7 +161,15 @@ impl Step<'_> {
                 context.spans.as_ref().and_then(|spans| spans.of_task(&running.rollout, target.position, attempt));
 
             let worker = worker.profile.worker.clone();
-            leases.push(Lease { id, operation, target: target.clone(), attempt, worker, session: Some(session) });
+            leases.push(Lease {
+                id,
+                operation,
+                target: target.clone(),
+                attempt,
+                worker,
+                session: Some(session),
+                drops_overrides,
+            });
             let task = Task {
                 lease: id,
                 attempt,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use stackfleet_domain::{Action, DriftSummary, Need, OperationKey, Outcome, Time};
+use stackfleet_domain::{Action, DriftSummary, Instance, InstanceChange, Need, OperationKey, Outcome, Time};
 
 use super::context::Contexts;
 use super::dispatch::instances_of;
@@ -220,6 +220,14 @@ impl Step<'_> {
                 }
                 _ => (outcome, context.plan.revision),
             };
+            if lease.drops_overrides && InstanceChange::after(context.plan.action, revision, outcome.verdict).deploys()
+            {
+                for Instance { key, overrides, inputs, .. } in
+                    instances_of(&mut self.tx, [&lease.target].into_iter()).await?
+                {
+                    self.ledger.values.push((key, overrides.declared_by(&context.release.template), inputs));
+                }
+            }
             let ending = Ending { target: lease.target, outcome, revision, attempts: lease.attempt, worker: &worker };
             self.ledger.record(&context, ending)?;
         }

@@ -47,7 +47,11 @@ pub(crate) async fn offered(
     for ((name, region), accounts) in asked {
         // A set that the callers of this one could not see must not be read through it.
         let source = sets::find(tx, scope, name, None).await?;
-        let Some(source) = source.filter(|source| plan.settings.may_read(&source.set.settings)) else { continue };
+        let Some(source) =
+            source.filter(|source| plan.settings.permission_model.may_read(source.set.settings.permission_model))
+        else {
+            continue;
+        };
         let theirs = instances::by_accounts(tx, source.key, region, &accounts).await?;
         let mut outputs =
             instances::outputs(tx, theirs.iter().map(|instance| instance.key).collect::<Vec<_>>()).await?;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use stackfleet_domain::{
-    AccountId, Action, Change, Circumstances, History, Lane, OperationId, OperationKey, OperationStatus, Organization,
-    Peer, Population, Refusal, Region, Request, ResultStatus, Revision, Rollout, Scope, SetKey, SetPatch, Start, Time,
-    resolve,
+    AccountId, Action, CallAs, Caller, Change, Circumstances, History, Lane, OperationId, OperationKey,
+    OperationStatus, Organization, Peer, Population, Refusal, Region, Request, ResultStatus, Revision, Rollout, Scope,
+    SetKey, SetPatch, StackSet, Start, Time, resolve,
 };
 
 use super::context::Context;
@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::store::operations::{self, NewOperation, Operation};
 use crate::store::rollouts::{self, Running};
 use crate::store::sets::{self, StoredSet};
-use crate::store::{Result, Stamp, Transaction, queue, results, targets};
+use crate::store::{Result, Stamp, Transaction, credentials, organization, queue, results, targets};
 
 /// A rollback looks among so many for those that are like its own. An instance on an older one is deployed again.
 const RECENT_REVISIONS: usize = 100;
@@ -46,7 +46,13 @@ impl Surroundings {
             organization: catalog.organization(tx).await?,
             population: sets::populations(tx, set).await?.into_values().next().unwrap_or_default(),
             history: History::new(),
-            peers: peers.map(|other| Peer { id: other.id(), depends_on: other.settings.depends_on }).collect(),
+            peers: peers
+                .map(|other| Peer {
+                    id: other.id(),
+                    permission_model: other.settings.permission_model,
+                    depends_on: other.settings.depends_on,
+                })
+                .collect(),
         })
     }
 
@@ -138,6 +144,7 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
     }
     let template = catalog.get(tx, request.template(&stored.set, &surroundings.circumstances())).await?;
     let mut resolved = resolve(&request, operation.action, &stored.set, &template, &surroundings.circumstances())?;
+    check_role(tx, &operation, &resolved.set).await?;
     for prerequisite in request.change.movement().into_iter().flat_map(|movement| &movement.after) {
         let prerequisite = operations::get(tx, *prerequisite).await?;
         let name = sets::get(tx, prerequisite.set).await?.set.name;
@@ -147,6 +154,18 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
             .extend(unsuccessful_accounts(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
     }
     Ok(start(tx, catalog, key, (&stored, resolved), Stamp { by: &operation.requested_by, at: now }).await?)
+}
+
+/// The role that was checked at submission may not be the one that the set has now, nor still be granted.
+async fn check_role(tx: &mut Transaction, operation: &Operation, set: &StackSet) -> crate::error::Result<()> {
+    if operation.is_automatic || set.settings.administration_role.is_none() {
+        return Ok(());
+    }
+    // The server's own principals are not stored, and may use any role.
+    let Some(credential) = credentials::by_name(tx, &operation.requested_by).await? else { return Ok(()) };
+    let (principal, home_region) = (credential.principal.into(), set.scope.home_region.clone());
+    let caller = Caller { principal, account: None, call_as: CallAs::Itself, home_region };
+    Ok(organization::access(tx).await?.check_role(&caller, set, &credentials::grants(tx).await?)?)
 }
 
 /// The accounts in which an automatic operation failed, or that it never got to.

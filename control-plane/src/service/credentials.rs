@@ -29,6 +29,7 @@ impl Service {
 
     pub async fn create_credential(&self, maker: Arc<Principal>, new: NewCredential) -> Result<(Credential, Token)> {
         let NewCredential { name, role, account, drivers, has_access_key, lifetime } = new;
+        lifetime.map(Principal::check_lifetime).transpose()?;
         let principal = Principal::new(&name, role, account.or_else(|| maker.account.clone()), drivers)?;
         self.uninterrupted(async move |service| {
             let (mut tx, token, now) = (service.store.write().await?, Token::random(), clock::now());

@@ -12,7 +12,13 @@ impl Service {
     pub async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<OperationView> {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
-            let ((stored, before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
+            let ((stored, mut before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
+            // Someone who names none means what is under way, not what waits behind it.
+            if id.is_none()
+                && let Some(key) = rollouts::of_set(&mut tx, stored.key).await?.into_iter().max()
+            {
+                before = operations::get(&mut tx, key).await?;
+            }
             let mut running = rollouts::by_keys(&mut tx, &[before.key]).await?;
             let rollout = running.first_mut().map(|running| &mut running.rollout);
             let (status, what) = steering.apply((&before.id, before.status), rollout, (stamp.by, stamp.at))?;
@@ -47,8 +53,11 @@ impl Service {
     pub async fn retry(&self, id: Option<&OperationId>, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
         let (stored, mut original) = find(&mut tx, &submission.set, id).await?;
+        let latest = operations::latest_change(&mut tx, stored.key, &submission.id).await?;
+        let overtaken =
+            Some(original.key).filter(|key| id.is_some() && latest.as_ref().is_some_and(|one| one.key != *key));
         if id.is_none() {
-            original = operations::latest_change(&mut tx, stored.key, &submission.id).await?.unwrap_or(original);
+            original = latest.unwrap_or(original);
         }
         let rollout = match &original.rollout {
             _ if !original.status.has_ended() => Err(Refusal::Busy(original.id.clone()))?,
@@ -59,8 +68,7 @@ impl Service {
         let (plan, targets) =
             (operations::plan(&mut tx, original.key).await?, launch::unsuccessful(&mut tx, &original).await?);
         drop(tx);
-        submission.request =
-            submission.request.retrying((original.key, &plan, &original.preferences), targets, &order)?;
+        submission.request = submission.request.retrying((overtaken, &plan, &original.preferences), targets, &order)?;
         self.submit(submission).await
     }
 }

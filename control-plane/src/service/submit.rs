@@ -203,6 +203,11 @@ impl Service {
             return Ok(Examined::Repeat(earlier));
         }
 
+        if matches!(request.change, Change::Rollback { to: None, .. })
+            && let Some(latest) = operations::latest_change(tx, stored.key, &submission.id).await?
+        {
+            Request::check_default_revision(&operations::request(tx, latest.key).await?)?;
+        }
         let surroundings = Surroundings::of_request(tx, &self.catalog, &stored, request).await?;
         let footprint = request.footprint(&stored.set, surroundings.organization.as_deref());
         let blocker = queueing::blocker(tx, &stored, queueing::NEWEST, &footprint).await?;

@@ -88,6 +88,10 @@ impl Store {
         tx.commit().await.map(|()| store)
     }
 
+    pub fn would_create(url: &str) -> bool {
+        url.starts_with("sqlite:") && SqliteConnectOptions::from_str(url).is_ok_and(|one| !one.get_filename().exists())
+    }
+
     /// A digest that nobody without the key could work out, and so could not test guesses against.
     pub fn keyed_digest(&self, text: String) -> String {
         stackfleet_domain::Digest::of(&self.keys.seal(text)).to_string()

@@ -34,9 +34,11 @@ pub struct Lease {
     pub worker: String,
     /// Absent if the task is lost, and waits for another worker.
     pub session: Option<SessionId>,
+    /// Whether the instance has overrides that its success will make obsolete.
+    pub drops_overrides: bool,
 }
 
-const COLUMNS: &str = "id, operation, position, instance, account, region, attempt, worker, session";
+const COLUMNS: &str = "id, operation, position, instance, account, region, attempt, worker, session, drops_overrides";
 
 fn read(row: &mut Row) -> Result<Lease> {
     Ok(Lease {
@@ -46,11 +48,12 @@ fn read(row: &mut Row) -> Result<Lease> {
         attempt: row.take()?,
         worker: row.take()?,
         session: row.take()?,
+        drops_overrides: row.take()?,
     })
 }
 
 pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
-    let row = |Lease { id, operation, target, attempt, worker, session }: &Lease| {
+    let row = |Lease { id, operation, target, attempt, worker, session, drops_overrides }: &Lease| {
         let Target { position, instance, account, region } = target;
         [
             id.cell(),
@@ -62,11 +65,23 @@ pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
             attempt.cell(),
             worker.cell(),
             session.cell(),
+            drops_overrides.cell(),
         ]
     };
     (sql("INSERT INTO lease (").push(COLUMNS).push(") SELECT batch.* FROM ?"))
         .batch(
-            ["id", "operation", "position", "instance", "account", "region", "attempt", "worker", "session"],
+            [
+                "id",
+                "operation",
+                "position",
+                "instance",
+                "account",
+                "region",
+                "attempt",
+                "worker",
+                "session",
+                "drops_overrides",
+            ],
             leases.iter().map(row),
         )
         .execute(tx)

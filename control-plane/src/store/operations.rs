@@ -28,7 +28,7 @@ pub struct Operation {
     pub rollout: Option<Rollout>,
     pub traceparent: String,
     pub requested_by: String,
-    pub rolled_back_by: Option<OperationId>,
+    pub rollback_operation_id: Option<OperationId>,
     pub created_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
@@ -56,7 +56,7 @@ fn select() -> Sql {
             (SELECT name FROM stack_set WHERE id = (SELECT set_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by)),
             blocked_by, is_automatic, preferences, revision,
             COALESCE(final_rollout, (SELECT state FROM rollout WHERE rollout.id = operation.id)),
-            traceparent, requested_by, rolled_back_by, created_at, started_at, ended_at
+            traceparent, requested_by, rollback_operation_id, created_at, started_at, ended_at
          FROM operation")
 }
 
@@ -78,7 +78,7 @@ fn read(row: &mut Row) -> Result<Operation> {
         rollout: row.take_json()?,
         traceparent: row.take()?,
         requested_by: row.take()?,
-        rolled_back_by: row.take()?,
+        rollback_operation_id: row.take()?,
         created_at: row.take()?,
         started_at: row.take()?,
         ended_at: row.take()?,
@@ -214,7 +214,7 @@ pub async fn steer(
 }
 
 pub async fn note_rollback(tx: &mut Transaction, key: OperationKey, by: &OperationId) -> Result<()> {
-    sql("UPDATE operation SET rolled_back_by = ? WHERE id = ?").bind(by).bind(key).execute(tx).await
+    sql("UPDATE operation SET rollback_operation_id = ? WHERE id = ?").bind(by).bind(key).execute(tx).await
 }
 
 pub async fn count_unfinished(tx: &mut Transaction) -> Result<Vec<(OperationStatus, i64)>> {

@@ -24,7 +24,7 @@ pub(super) async fn note(statement: &Sql, tx: &mut Transaction) {
     if SCANS.with_borrow(Option::is_none) {
         return;
     }
-let mut explain = statement.clone();
+    let mut explain = statement.clone();
     let scanned = if matches!(tx.open, Open::Sqlite(_)) {
         explain.text.insert_str(0, "EXPLAIN QUERY PLAN ");
         let read = |row: &mut Row| (row.take::<i64>(), row.take::<i64>(), row.take::<i64>(), row.take::<String>()).3;

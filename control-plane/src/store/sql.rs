@@ -239,7 +239,7 @@ fn for_one_row(text: &str, columns: &[&str]) -> String {
         for (number, _) in (1..).zip(columns).filter(|(_, column)| name == "*" || name == **column) {
             let _ = write!(result, "?{number},");
         }
-        result.pop();
+        assert_eq!(result.pop(), Some(','), "the batch has no column {name}");
         result.push_str(rest);
     }
     result

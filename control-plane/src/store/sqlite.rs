@@ -123,6 +123,8 @@ impl Transaction {
         shared: &[Cell],
     ) -> Result<Vec<Vec<Cell>>> {
         let connection = self.connection.as_mut().expect("it is taken only when dropped");
+        // After some errors SQLite rolls back by itself, and would then commit each statement alone.
+        assert!(!connection.is_autocommit(), "a transaction was used after it had failed");
         blocking(|| {
             let (mut statement, mut found) = (connection.prepare_cached(text)?, Vec::new());
             let (columns, first_shared) = (statement.column_count(), statement.parameter_count() + 1 - shared.len());

@@ -80,6 +80,17 @@ fn a_loop_needs_its_transform_and_sound_names() {
 }
 
 #[test]
+fn a_loop_over_a_secret_is_refused() {
+    for collection in ["!Ref Keys", "!Split [',', !Sub '${Keys}']"] {
+        let source = format!(
+            "Resources:\n  Fn::ForEach::L: [X, {collection}, {{'T${{X}}': {{Type: A::B::C}}}}]
+Parameters: {{Keys: {{Type: CommaDelimitedList, NoEcho: true}}}}\nTransform: AWS::LanguageExtensions"
+        );
+        assert_refused(&source, 2, "NoEcho");
+    }
+}
+
+#[test]
 fn files_from_windows_read_the_same() {
     let json = "{\r\n\t\"Resources\": {\r\n\t\t\"Topic\":{\"Type\":\t\"AWS::SNS::Topic\"}\r\n\t}\r\n}\r\n";
     for source in [TOPIC.replace('\n', "\r\n").as_str(), json] {

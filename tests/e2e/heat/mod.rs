@@ -77,7 +77,11 @@ async fn a_deep_plan_shows_heats_preview_and_changes_nothing() {
     let (cluster, _worker) = with_heat().await;
     cluster.ok("set create app --template flaky.yaml --driver heat").await;
     cluster.ok("instances create app --accounts web --regions RegionOne").await;
-    cluster.edit("flaky.yaml", "{type: OS::Heat::RandomString}", "{type: OS::Heat::RandomString, properties: {length: 9}}");
+    cluster.edit(
+        "flaky.yaml",
+        "{type: OS::Heat::RandomString}",
+        "{type: OS::Heat::RandomString, properties: {length: 9}}",
+    );
 
     let plan = cluster.json("set update app --existing --template flaky.yaml --dry-run --deep").await;
     let changes = &plan["plans"][0]["groups"][0]["changes"]["resources"];

@@ -161,7 +161,7 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         waiting_for: waiting_for.as_ref().map_or(v1::Wait::Unspecified, wait).into(),
         waiting_reason: text(waiting_for),
         requested_by: operation.requested_by,
-        rolled_back_by: text(operation.rolled_back_by),
+        rollback_operation_id: text(operation.rollback_operation_id),
         trace_id: text(Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id())),
         blocked_by,
         blocked_by_stack_set,

@@ -48,7 +48,7 @@ fn permission(method: &str) -> Option<Permission> {
         | "ApproveOperation"
         | "UpdateOperation"
         | "RetryOperation"
-        | "RollBackStackSet"
+        | "RollbackStackSet"
         | "ValidateTemplate" => Permission::Operate,
         "ImportOrganization" | "AddAccount" | "MoveAccount" | "SetAccountStatus" | "RemoveAccount" | "UpdateAccess"
         | "CreateCredential" | "ListCredentials" | "RevokeCredential" | "SetRoleGrant" => Permission::Administer,

@@ -170,13 +170,13 @@ impl StackSetService for Grpc {
         .await
     }
 
-    async fn roll_back_stack_set(&self, request: Request<RollBackStackSetRequest>) -> Reply<RollBackStackSetResponse> {
+    async fn rollback_stack_set(&self, request: Request<RollbackStackSetRequest>) -> Reply<RollbackStackSetResponse> {
         let (request, origin) = open(request);
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let change = Change::Rollback { to: request.revision.map(stackfleet_domain::Revision), only_from: None };
             let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
-            Ok(RollBackStackSetResponse { operation, notices, plan })
+            Ok(RollbackStackSetResponse { operation, notices, plan })
         })
         .await
     }
