@@ -87,7 +87,7 @@ pub struct ServingFlags {
 #[derive(Args)]
 pub struct WorkerArgs {
     /// A driver to serve. Give several by repeating this, or with commas
-    #[arg(long = "driver", env = "STACKFLEET_WORKER_DRIVERS", required = true, num_args = 1.., value_delimiter = ',', value_parser = driver(), value_name = "NAME")]
+    #[arg(long = "driver", env = "STACKFLEET_DRIVER", required = true, num_args = 1.., value_delimiter = ',', value_parser = driver(), value_name = "NAME")]
     pub drivers: Vec<Driver>,
     /// How many tasks to run at once
     #[arg(long, env = "STACKFLEET_SLOTS", default_value_t = 1_000, value_parser = value_parser!(u32).range(1..), value_name = "N")]
@@ -106,7 +106,7 @@ pub struct WorkerArgs {
     #[arg(long, env = "STACKFLEET_HEAT_ENDPOINT", value_name = "URL")]
     pub heat_endpoint: Option<String>,
     /// Shown beside its results [default: <host>-<process id>]
-    #[arg(long, env = "STACKFLEET_WORKER_NAME")]
+    #[arg(long, env = "STACKFLEET_NAME")]
     pub name: Option<String>,
     /// Exit when standard input closes, as it does when the parent process dies
     #[arg(long, hide = true)]

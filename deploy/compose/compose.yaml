@@ -75,7 +75,7 @@ services:
     environment:
       STACKFLEET_SERVER: http://server-1:7450,http://server-2:7450
       STACKFLEET_TOKEN_FILE: /secrets/worker/token
-      STACKFLEET_WORKER_DRIVERS: local
+      STACKFLEET_DRIVER: local
       OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
     volumes:
       - worker-secrets:/secrets/worker:ro

@@ -55,7 +55,7 @@ fn processor_seconds(process: &Process) -> f64 {
 
 /// Real workers, each with a connection of its own, but all in this process.
 pub async fn workers(database: Database) -> String {
-    const IDLE: Duration = Duration::from_secs(45);
+    const IDLE: Duration = Duration::from_secs(23);
     let (bench, mut workers) = (Bench::unstaffed(Desk::new(), database).await, tokio::task::JoinSet::new());
     for number in 0..1_000 {
         let servers = vec![Endpoint::from_shared(bench.cluster.url.clone()).unwrap()];

@@ -57,7 +57,7 @@ pub async fn rates(database: Database) -> String {
 
 pub async fn tracing(database: Database) -> String {
     let mut ratios = [Vec::new(), Vec::new()];
-    for _ in 0..2 * ROUNDS + 1 {
+    for _ in 0..ROUNDS {
         let (receiver, desk) = Receiver::start();
         let (plain, mut traced) = (Bench::start(database).await, Bench::unstaffed(desk, database).await);
         traced.staff().await;

@@ -45,7 +45,7 @@ def test_the_units_perform_a_rollout(stage: Stage) -> None:
     for host in hosts:
         start_unit(stage, host, "server", files)
     start_unit(
-        stage, "worker", "worker", {name: files[name] for name in ("worker-token", "ca.crt")}, STACKFLEET_WORKER_DRIVERS="local"
+        stage, "worker", "worker", {name: files[name] for name in ("worker-token", "ca.crt")}, STACKFLEET_DRIVER="local"
     )
 
     for host in hosts:

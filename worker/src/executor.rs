@@ -46,8 +46,10 @@ impl Executor {
     pub async fn run(&self, assignment: Arc<Assignment>, task: Task, lease: Lease) -> Report {
         let span = span(&assignment, &task);
         let (id, account, region) = (task.lease, task.account.clone(), task.region.clone());
-        let work =
-            AssertUnwindSafe(self.carry_out(assignment.clone(), task, lease)).catch_unwind().instrument(span.clone());
+        // Boxed, or each wrapper would copy its large state.
+        let work = AssertUnwindSafe(Box::pin(self.carry_out(assignment.clone(), task, lease)))
+            .catch_unwind()
+            .instrument(span.clone());
         let crashed = |_| Err(Failure::new("the driver crashed; the worker's log says where"));
         let report = work.await.unwrap_or_else(crashed).unwrap_or_else(failed);
         if report.status() != TaskStatus::Succeeded {

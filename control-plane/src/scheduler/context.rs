@@ -96,7 +96,9 @@ impl Contexts {
         let entry = match self.entries.entry(key) {
             Occupied(entry) => entry.into_mut(),
             Vacant(place) => {
-                let context = Arc::new(Context::load(tx, &self.catalog, key).await.map_err(|error| error.of(key))?);
+                // Boxed, or its large state would be copied for every task.
+                let context =
+                    Arc::new(Box::pin(Context::load(tx, &self.catalog, key)).await.map_err(|error| error.of(key))?);
                 place.insert(Entry {
                     context,
                     selection: None,
@@ -126,8 +128,9 @@ impl Contexts {
         if let Some(release) = self.entry(tx, context.key).await?.releases.get(&revision) {
             return Ok(release.clone());
         }
-        let release =
-            Release::load(tx, &self.catalog, context.set_key, revision).await.map_err(|error| error.of(context.key))?;
+        let release = Box::pin(Release::load(tx, &self.catalog, context.set_key, revision))
+            .await
+            .map_err(|error| error.of(context.key))?;
         self.entry(tx, context.key).await?.releases.insert(revision, release.clone());
         Ok(release)
     }

@@ -43,8 +43,12 @@ impl Step<'_> {
                     regrant_lost(&mut self.tx, &mut self.ledger, &mut slots, self.parked).await?;
             }
             let most = slots.left.min(ROLLOUTS_PER_STEP);
-            let wanting = rollouts::wanting_slots(&mut self.tx, &slots.drivers(), self.parked, most).await?;
+            let wanting = match self.memory.may_have_wanting {
+                true => rollouts::wanting_slots(&mut self.tx, &slots.drivers(), self.parked, most).await?,
+                false => Vec::new(),
+            };
             let is_page_full = wanting.len() == most;
+            self.memory.may_have_wanting &= is_page_full || !slots.has_everyone;
             self.ledger.add(wanting);
             let shares = share(&self.ledger, &mut slots);
             self.effects.has_more |=
@@ -58,6 +62,7 @@ impl Step<'_> {
         for operation in unaided.map(|running| running.key).collect::<Vec<_>>() {
             self.grant(operation, std::iter::repeat_n(None, CHUNK), &mut grants).await?;
         }
+        self.memory.may_have_wanting |= self.ledger.all().any(|running| running.rollout.need() == Need::FreeSlots);
         self.lease(grants).await
     }
 
@@ -185,11 +190,11 @@ impl Step<'_> {
         if leases.is_empty() {
             return Ok(());
         }
-        leases::insert(&mut self.tx, &leases).await?;
-        METRICS.leases.inc_by(leases.len() as u64);
 
         // Another replica may have reaped a session, or the worker may have moved there.
         let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, ..)| *session)).await?;
+        leases::insert(&mut self.tx, &leases).await?;
+        METRICS.leases.inc_by(leases.len() as u64);
         for ((session, operation, revision), tasks) in tasks {
             if existing.contains(&session) {
                 let context = self.memory.contexts.get(&mut self.tx, operation).await?;

@@ -39,6 +39,8 @@ pub(super) struct Memory {
     pub contexts: Contexts,
     liveness: Liveness,
     pub may_have_lost_tasks: bool,
+    /// Whether a rollout that no report points to may have room.
+    pub may_have_wanting: bool,
     /// Whether to look for work that no report points to. A step of reports alone saves those queries.
     should_look_around: bool,
 }
@@ -61,6 +63,7 @@ impl Memory {
             contexts: Contexts::new(catalog),
             liveness: Liveness::default(),
             may_have_lost_tasks: true,
+            may_have_wanting: true,
             should_look_around: true,
         }
     }
@@ -272,7 +275,7 @@ impl Step<'_> {
     /// Does a chunk of what rollouts need that no worker can do.
     async fn do_chores(&mut self) -> Result<()> {
         if self.memory.should_look_around {
-            self.memory.may_have_lost_tasks = true;
+            (self.memory.may_have_lost_tasks, self.memory.may_have_wanting) = (true, true);
             self.start_queued().await?;
             let waiting = rollouts::with_chores(&mut self.tx, self.ledger.now, self.parked, CHORES_PER_STEP).await?;
             self.effects.has_more |= waiting.len() == CHORES_PER_STEP;
@@ -355,6 +358,7 @@ impl Step<'_> {
         }
         effects.has_more |= !ended.is_empty() || running.iter().any(|one| one.has_chores());
         memory.should_look_around = effects.has_more;
+        memory.may_have_wanting |= running.iter().any(|one| one.rollout.need() == Need::FreeSlots);
 
         for (session, (acknowledged, assignments)) in dispatches {
             effects.messages.push((session, ToWorker::Dispatch { acknowledged, assignments }));

@@ -48,6 +48,8 @@ pub(super) struct Slots<'a> {
     pub left: usize,
     /// Those that got a suspect in this step.
     wary: BTreeSet<SessionId>,
+    /// Whether every worker had a free slot, so that no driver is missing.
+    pub has_everyone: bool,
     taken: usize,
     /// The worker that was chosen last, and how many more it may get in a row.
     run: Option<((usize, u64, SessionId), usize)>,
@@ -57,8 +59,9 @@ impl Fleet {
     pub fn slots(&mut self, most: usize) -> Slots<'_> {
         let open = self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0);
         let left = open.clone().map(|(_, worker)| worker.free_slots()).sum::<usize>().min(most);
+        let has_everyone = open.clone().count() == self.workers.len();
         let open = open.map(|(session, worker)| (worker.held.len(), worker.last_turn, *session)).collect();
-        Slots { fleet: self, open, left, wary: BTreeSet::new(), taken: 0, run: None }
+        Slots { fleet: self, open, left, wary: BTreeSet::new(), has_everyone, taken: 0, run: None }
     }
 }
 

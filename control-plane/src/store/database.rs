@@ -14,7 +14,7 @@ use sqlx::{Connection, Executor, PgConnection, Pool, Postgres, SqliteConnection}
 
 use super::column::Row;
 use super::keys::{self, Keys};
-use super::sql::sql;
+use super::sql::{Sql, flush, sql};
 use super::{Result, StoreError, sqlite};
 use crate::secret_file;
 
@@ -50,6 +50,8 @@ enum Pools {
 pub(crate) struct Transaction {
     pub(super) open: Open,
     pub(super) keys: Arc<Keys>,
+    /// Each with the table that it changes.
+    pub(super) deferred: Vec<(&'static str, Sql)>,
 }
 
 pub(super) enum Open {
@@ -159,7 +161,7 @@ impl Store {
             Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin().await?),
             Pools::Postgres { writer, .. } => Open::Postgres(writer.begin_with(POSTGRES_BEGIN_WRITE).await?),
         };
-        Ok(Transaction { open, keys: self.keys.clone() })
+        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new() })
     }
 
     /// One consistent snapshot. It holds up no writer.
@@ -170,7 +172,7 @@ impl Store {
                 Open::Postgres(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
             }
         };
-        Ok(Transaction { open, keys: self.keys.clone() })
+        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new() })
     }
 
     pub async fn close(&self) {
@@ -189,7 +191,8 @@ impl Store {
 }
 
 impl Transaction {
-    pub async fn commit(self) -> Result<()> {
+    pub async fn commit(mut self) -> Result<()> {
+        flush(&mut self).await?;
         match self.open {
             Open::Sqlite(transaction) => transaction.commit(),
             Open::Postgres(transaction) => Ok(transaction.commit().await?),

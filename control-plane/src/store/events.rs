@@ -85,7 +85,7 @@ pub async fn of_outcomes(tx: &mut Transaction, all: impl Iterator<Item = &Outcom
     .bind(Kind::InstanceChanged)
     .bind(now)
     .batch(["set_id", "operation", "revision", "actor", "first_sequence", "last_sequence"], all.map(row))
-    .execute(tx)
+    .defer("event", tx)
     .await
 }
 

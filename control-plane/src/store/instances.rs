@@ -311,7 +311,7 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
         updates.iter().map(row),
     )
     .join_by_id("instance")
-    .execute(tx)
+    .defer("instance", tx)
     .await
 }
 

@@ -84,7 +84,7 @@ pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
             ],
             leases.iter().map(row),
         )
-        .execute(tx)
+        .defer("lease", tx)
         .await
 }
 

@@ -105,7 +105,7 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
             ],
             results.iter().map(row),
         )
-        .execute(tx)
+        .defer("result", tx)
         .await
 }
 

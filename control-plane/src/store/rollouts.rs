@@ -119,7 +119,7 @@ pub async fn update(tx: &mut Transaction, rollouts: &[Running]) -> Result<()> {
         rollouts.iter().map(row),
     )
     .join_by_id("rollout")
-    .execute(tx)
+    .defer("rollout", tx)
     .await
 }
 

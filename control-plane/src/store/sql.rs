@@ -87,10 +87,30 @@ impl Sql {
         self.rows(transaction, |_| Ok(())).await.map(drop)
     }
 
+    /// For a statement that uses `table` alone. PostgreSQL gets several of these in one round trip,
+    /// before the next other statement or the commit.
+    pub async fn defer(self, table: &'static str, transaction: &mut Transaction) -> Result<()> {
+        if matches!(transaction.open, Open::Sqlite(_)) || self.has_empty_batch() {
+            return self.execute(transaction).await;
+        }
+        if transaction.deferred.iter().any(|(other, _)| *other == table) {
+            flush(transaction).await?;
+        }
+        #[cfg(test)]
+        super::plans::note(&self, transaction).await;
+        transaction.deferred.push((table, self));
+        Ok(())
+    }
+
+    fn has_empty_batch(&self) -> bool {
+        self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty()))
+    }
+
     pub async fn rows<T>(self, transaction: &mut Transaction, read: impl Fn(&mut Row) -> Result<T>) -> Result<Vec<T>> {
-        if self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty())) {
+        if self.has_empty_batch() {
             return Ok(Vec::new());
         }
+        flush(transaction).await?;
         #[cfg(test)]
         super::plans::note(&self, transaction).await;
         self.run(transaction, read).await
@@ -98,7 +118,7 @@ impl Sql {
 
     pub(super) async fn run<T>(
         mut self,
-        Transaction { open, keys }: &mut Transaction,
+        Transaction { open, keys, .. }: &mut Transaction,
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.seal(keys);
@@ -226,6 +246,19 @@ impl Sql {
         }
         text
     }
+}
+
+/// Runs the deferred statements as the parts of one.
+pub(super) async fn flush(transaction: &mut Transaction) -> Result<()> {
+    let Some((_, last)) = transaction.deferred.pop() else { return Ok(()) };
+    let mut all = sql("");
+    for (index, (table, part)) in transaction.deferred.drain(..).enumerate() {
+        let _ = write!(all.text, "{} changed_{table} AS ({}) ", if index == 0 { "WITH" } else { "," }, part.text);
+        all.arguments.extend(part.arguments);
+    }
+    all.text.push_str(&last.text);
+    all.arguments.extend(last.arguments);
+    all.run(transaction, |_| Ok(())).await.map(drop)
 }
 
 /// Puts numbered parameters in the place of the table `batch`.

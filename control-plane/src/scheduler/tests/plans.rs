@@ -1,6 +1,6 @@
 //! No statement of a rollout, or of watching one, reads a table that grows with instances or history.
 
-use stackfleet_domain::{DetailedStatus, InstanceFilter, Region, ResultStatus, SetPatch};
+use stackfleet_domain::{Change, DetailedStatus, InstanceFilter, Region, ResultStatus, TargetSpec};
 
 use super::rig::{LEASE, Rig, account, failure, set, success};
 use super::window;
@@ -32,7 +32,9 @@ async fn work(store: Store) {
     for task in rig.tasks(session) {
         rig.report(session, &task, failure()).await;
     }
-    rig.apply("set", SetPatch::default(), Vec::new()).await;
+    let instances = vec![(account(0), Region::default_home())];
+    let targets = TargetSpec { instances, ..TargetSpec::default() };
+    rig.submit("set", Change::DeleteInstances { targets, retain_stacks: false }).await;
     for task in rig.tasks(session) {
         rig.report(session, &task, success()).await;
     }

@@ -23,7 +23,7 @@ spec:
         - {{ include "stackfleet.container" $worker | indent 10 | trim }}
             - {name: STACKFLEET_SERVER, value: "{{ include "stackfleet.scheme" . }}://{{ include "stackfleet.host" . }}:7450"}
             - {name: STACKFLEET_TOKEN_FILE, value: /secrets/worker/token}
-            - {name: STACKFLEET_WORKER_DRIVERS, value: {{ join "," .Values.worker.drivers | quote }}}
+            - {name: STACKFLEET_DRIVER, value: {{ join "," .Values.worker.drivers | quote }}}
             - {name: STACKFLEET_SLOTS, value: {{ int .Values.worker.slots | quote }}}
             {{- if $hasCa }}
             - {name: STACKFLEET_TLS_CA, value: /secrets/tls/ca.crt}
