@@ -39,7 +39,7 @@ pub enum ClientCommand {
     Set(Box<SetCommand>),
     /// Work with a set's instances: its stacks in accounts and regions
     #[command(subcommand)]
-    Instances(InstancesCommand),
+    Instances(Box<InstancesCommand>),
     /// Follow, inspect and steer a set's operations
     #[command(subcommand)]
     Operation(OperationCommand),

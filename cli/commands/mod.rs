@@ -65,7 +65,7 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
             ClientCommand::Grant(command) => access::grant(&mut client, command).await,
             ClientCommand::Org(args) => organization::run(&mut client, args).await,
             ClientCommand::Set(command) => set::run(&mut client, *command).await,
-            ClientCommand::Instances(command) => instances::run(&mut client, command).await,
+            ClientCommand::Instances(command) => instances::run(&mut client, *command).await,
             ClientCommand::Operation(command) => operation::run(&mut client, command).await,
         }
     };

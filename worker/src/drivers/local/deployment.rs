@@ -129,7 +129,6 @@ impl<'a> Deployment<'a> {
     }
 
     /// Also returns whether the resource is to be retained.
-
     async fn deploy(
         &mut self,
         stack: &Stack<'_>,
