@@ -12,7 +12,7 @@ use crate::output::{self, Report, json, text};
 /// Names the operation by its id, so that a repeated call cannot reach one that came later.
 macro_rules! steer {
 ($client:ident, $name:ident, $request:ident { $($field:ident)? }, $method:ident) => {{
-let operation_id = under_way($client, &$name).await?.id;
+let operation_id = describe($client, &$name).await?.id;
 let request = $request { scope: $client.scope(), stack_set: $name.name, operation_id, $($field)? };
 $client.call(request, Stub::$method).await?
 }};
@@ -28,11 +28,19 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             fields["failure_causes"] = json::messages(&causes);
             Ok(Report::of(text::paragraphs([text::operation(&operation), text::causes(&causes)]), fields))
         }
-        OperationCommand::List { name, limit } => Ok(Report::list(
-            list(client, &name, false, limit.unwrap_or(usize::MAX)).await?,
-            "operations",
-            text::operations,
-        )),
+        OperationCommand::List { name, limit } => {
+            let operations = pages(limit.unwrap_or(usize::MAX), async |page_token| {
+                let request = ListOperationsRequest {
+                    scope: scope.clone(),
+                    stack_set: name.clone(),
+                    unfinished_only: false,
+                    page_size: PAGE_SIZE,
+                    page_token,
+                };
+                client.call(request, Stub::list_operations).await.map(|page| (page.operations, page.next_page_token))
+            });
+            Ok(Report::list(operations.await?, "operations", text::operations))
+        }
         OperationCommand::Results { operation, status } => {
             let request = ListOperationResultsRequest {
                 scope,
@@ -79,7 +87,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
         }
         OperationCommand::Approve { operation: name, wave } => {
             // By its name, so that a repeated call cannot approve the next one.
-            let found = under_way(client, &name).await?;
+            let found = describe(client, &name).await?;
             let waiting =
                 found.waves.iter().find(|wave| wave.awaits_approval).filter(|_| found.waiting_for() == Wait::Approval);
             let wave = wave.or(waiting.map(|wave| wave.name.clone())).unwrap_or_default();
@@ -102,24 +110,6 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
 
 fn steered(operation: Option<Operation>) -> Report {
     Report::new(operation.unwrap_or_default(), text::operation, json::message)
-}
-
-async fn list(client: &mut Client, set: &str, unfinished_only: bool, limit: usize) -> Result<Vec<Operation>> {
-    pages(limit, async |page_token| {
-        let (scope, stack_set) = (client.scope(), set.to_owned());
-        let request = ListOperationsRequest { scope, stack_set, unfinished_only, page_size: PAGE_SIZE, page_token };
-        client.call(request, Stub::list_operations).await.map(|page| (page.operations, page.next_page_token))
-    })
-    .await
-}
-
-/// Without an id, one that has started goes before those that are queued behind it.
-async fn under_way(client: &mut Client, name: &OperationName) -> Result<Operation> {
-    let unfinished = if name.id.is_none() { list(client, &name.name, true, usize::MAX).await? } else { Vec::new() };
-    match unfinished.into_iter().find(|operation| operation.status() != OperationStatus::Queued) {
-        Some(started) => Ok(started),
-        None => describe(client, name).await,
-    }
 }
 
 async fn describe(client: &mut Client, OperationName { name, id }: &OperationName) -> Result<Operation> {

@@ -122,7 +122,7 @@ async fn a_failed_release_keeps_the_overrides_that_it_would_have_dropped() {
 }
 
 #[tokio::test]
-async fn steering_means_what_runs_and_a_delete_can_be_retried_after_a_drift_check() {
+async fn a_delete_can_be_retried_after_a_drift_check() {
     let cluster = Cluster::with_set(Database::Sqlite).await;
     let (worker, places) = (cluster.worker("worker").await, format!("--accounts {} --regions a", accounts(1..=2)));
     cluster.ok(&format!("instances create app {places}")).await;
@@ -131,7 +131,7 @@ async fn steering_means_what_runs_and_a_delete_can_be_retried_after_a_drift_chec
 
     cluster.ok(&format!("instances delete app {places}  --operation-id delete --detach")).await;
     cluster.ok("set drift app --detach").await;
-    assert_eq!(cluster.json("operation stop app").await["id"], "delete");
+    cluster.ok("operation stop app delete").await;
 
     let _worker = cluster.worker("worker").await;
     cluster.ok("operation watch app").await;

@@ -12,13 +12,7 @@ impl Service {
     pub async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<OperationView> {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
-            let ((stored, mut before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
-            // Someone who names none means what is under way, not what waits behind it.
-            if id.is_none()
-                && let Some(key) = rollouts::of_set(&mut tx, stored.key).await?.into_iter().max()
-            {
-                before = operations::get(&mut tx, key).await?;
-            }
+            let ((stored, before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
             let mut running = rollouts::by_keys(&mut tx, &[before.key]).await?;
             let rollout = running.first_mut().map(|running| &mut running.rollout);
             let (status, what) = steering.apply((&before.id, before.status), rollout, (stamp.by, stamp.at))?;
