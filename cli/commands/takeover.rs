@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use aws_sdk_cloudformation::types::PermissionModels;
 use serde_json::json;
-use stackfleet_domain::MASK;
 use stackfleet_proto::v1::*;
+use stackfleet_template::MASK;
 use stackfleet_template::Template;
 
 use super::{follow, instances};

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value as Json, json};
-use stackfleet_domain::MASK;
+use stackfleet_template::MASK;
 use stackfleet_template::{Parameter, Template};
 
 use crate::bundle::Bundle;

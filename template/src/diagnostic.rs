@@ -11,6 +11,17 @@ pub struct Diagnostic {
     pub message: String,
 }
 
+impl Diagnostic {
+    /// Text pasted from a web page often has them. The error may show on the line before or after.
+    pub(crate) fn noting_odd_spaces(mut self, source: &str) -> Self {
+        let mut near = (1..).zip(source.lines()).filter(|(number, _)| self.line.abs_diff(*number) <= 1);
+        if let Some((number, _)) = near.find(|(_, line)| line.contains('\u{a0}')) {
+            self.message += &format!("; line {number} has a no-break space, which is no space to YAML or JSON");
+        }
+        self
+    }
+}
+
 pub(crate) type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// A place in the source, counted from 1.

@@ -30,6 +30,6 @@ pub use evaluate::{Cloud, StackIdentity, placeholder, url_suffix};
 pub use hot::{FileReference, HotEnvironment};
 pub use likeness::is_same_template;
 pub use parameter::{Parameter, ValueError, Values};
-pub use stack::{Output, Resource, Stack};
+pub use stack::{LEFT_OUT, MASK, Output, Resource, Stack};
 pub use template::{MAX_TEMPLATE_BYTES, Template};
 pub use text::{EncodingError, decode};

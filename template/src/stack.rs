@@ -12,6 +12,11 @@ use crate::expression::Expression;
 use crate::parameter::{ValueError, Values};
 use crate::template::Template;
 
+/// Shown in place of a secret.
+pub const MASK: &str = "****";
+/// Begins what is stored in place of an output that is too large.
+pub const LEFT_OUT: &str = "<left out: ";
+
 /// Resolve [`Stack::logical_ids`] in order, deploying each before resolving the next.
 pub struct Stack<'a> {
     template: &'a Template,

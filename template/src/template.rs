@@ -65,6 +65,10 @@ impl Template {
                 Position::new(before.matches('\n').count() + 1, column).error("text cannot hold a NUL character")
             );
         }
+        Self::read(source).map_err(|problem| problem.noting_odd_spaces(source))
+    }
+
+    fn read(source: &str) -> Result<Self> {
         let root = Node::parse(source)?;
         root.map("a template")?;
         let mut warnings = Vec::new();

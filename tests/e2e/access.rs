@@ -260,6 +260,8 @@ async fn a_new_server_is_safe_by_default() {
         desk.start("server --database sqlite://a.db --listen 127.0.0.1:0 --http-listen 127.0.0.1:0 --output json");
     let url = server.announces().await["grpc"].as_str().unwrap().to_owned();
     desk.run(&format!("set list --server {url}")).await.exits(2).says("needs a token");
+    desk.write("empty", "\n");
+    desk.run(&format!("set list --server {url} --token-file empty")).await.exits(2).says("should hold a token");
     desk.ok(&format!("set list --server {url} --token-file a.admin-token")).await;
     let modes = ["a.db", "a.key", "a.admin-token", "a.worker-token"]
         .map(|name| desk.path(name).metadata().unwrap().mode() & 0o777);

@@ -1,6 +1,7 @@
 //! Bad input is refused with exit code 2 and its cause, and nothing is stored.
 
 use serde_json::json;
+use stackfleet_proto::v1::{OperationOptions, UpdateStackSetRequest};
 
 use crate::support::{Cluster, Database, Desk};
 
@@ -68,6 +69,11 @@ async fn a_bad_command_is_refused_and_starts_nothing() {
     cluster.run("set update app --parameters Value=hunter;two").await.exits(2).hides("hunter").hides("two");
     let refusal = cluster.run("set show other --output json").await.exits(2).json();
     assert_eq!(refusal["error"]["reason"], "STACK_SET_NOT_FOUND");
+    for (preview, dry_run, preview_id) in [(true, true, ""), (false, false, "earlier")] {
+        let options = Some(OperationOptions { preview, dry_run, preview_id: preview_id.into(), ..Default::default() });
+        let request = UpdateStackSetRequest { stack_set: "app".into(), options, ..Default::default() };
+        assert!(cluster.client().await.update_stack_set(request).await.unwrap_err().message().contains("dry_run"));
+    }
     assert_eq!(cluster.json("operation list app").await, json!([]));
 }
 

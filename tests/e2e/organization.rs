@@ -167,9 +167,9 @@ async fn managed_execution_queues_only_what_conflicts(database: Database) {
     cluster.ok("operation watch app empty").await;
     let operations = cluster.json("operation list app").await;
     assert_eq!(column(&operations, "status"), "QUEUED SUCCEEDED QUEUED RUNNING RUNNING");
-    assert_eq!(column(&operations, "blocked_by").trim_end(), "all  y");
+    assert_eq!(column(&operations, "blocking_operation_id").trim_end(), "all  y");
     cluster.run("set update app --managed-execution false").await.exits(2).says("in progress");
 
     cluster.ok("operation stop app all").await.says("stackfleet operation stop app x");
-    cluster.until("app", |later| later.blocked_by == "y").await;
+    cluster.until("app", |later| later.blocking_operation_id == "y").await;
 }

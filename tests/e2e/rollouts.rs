@@ -77,7 +77,7 @@ async fn operations_queue_in_order_and_are_resolved_when_they_start(database: Da
     cluster.run("set update app --refuse-if-busy").await.exits(2).says("in progress");
     cluster.ok("operation stop app unwanted").await;
     cluster.ok("operation show app add").await.says("no worker serves the local driver");
-    assert_eq!(cluster.json("operation show app value").await["blocked_by"], "add");
+    assert_eq!(cluster.json("operation show app value").await["blocking_operation_id"], "add");
     assert_eq!(column(&cluster.json("instances list app").await, "detailed_status"), "PENDING PENDING");
 
     let _worker = cluster.worker("worker").await;

@@ -218,7 +218,7 @@ async fn a_bad_release_is_stopped_and_taken_back() {
     company.worker.signal(Signal::STOP);
     cluster.ok("set update app -P Value=v2 -P Requires=ready --max-concurrent 100 --failure-tolerance 2 --operation-id v2 --detach").await;
     cluster.ok("set update app -P Value=v3 --detach").await;
-    assert_eq!(cluster.json("operation show app").await["blocked_by"], "v2");
+    assert_eq!(cluster.json("operation show app").await["blocking_operation_id"], "v2");
     assert_eq!(cluster.json("operation stop app").await["status"], "STOPPED");
     company.worker.signal(Signal::CONT);
     let failed = cluster.run("operation watch app v2 --output json").await.exits(1).json();

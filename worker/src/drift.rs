@@ -2,10 +2,10 @@
 
 use serde_json::Value as Json;
 use stackfleet_proto::v1::{PropertyDifference, ResourceDrift, ResourceDriftStatus};
-use stackfleet_template::is_same_template;
+use stackfleet_template::{MASK, is_same_template};
 
 use crate::job::{Job, Observed};
-use crate::secrets::{MASK, Secrets};
+use crate::secrets::Secrets;
 
 pub(crate) const STACK_TYPE: &str = "AWS::CloudFormation::Stack";
 const MAX_VALUE_BYTES: usize = 1_024;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures::FutureExt;
 use stackfleet_proto::trace;
 use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskEvent, TaskKind, TaskStatus};
+use stackfleet_template::{LEFT_OUT, MASK};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span, field};
 
@@ -15,7 +16,6 @@ use crate::drift;
 use crate::drivers::{Driver, Drivers};
 use crate::job::{Deployed, Failure, Job, Notes, Observed};
 use crate::lease::Lease;
-use crate::secrets::MASK;
 use crate::templates::Templates;
 
 const MAX_REASON_BYTES: usize = 8 << 10;
@@ -159,7 +159,7 @@ fn cap(outputs: &mut BTreeMap<String, String>) {
     for value in outputs.values_mut() {
         match room.checked_sub(value.len()) {
             Some(left) => room = left,
-            None => *value = format!("<left out: {} bytes>", value.len()),
+            None => *value = format!("{LEFT_OUT}{} bytes>", value.len()),
         }
     }
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use stackfleet_proto::v1::{Assignment, GateResult, StackResource, Task, TaskEvent, TaskParameter};
-use stackfleet_template::{StackIdentity, Values};
+use stackfleet_template::{MASK, StackIdentity, Values};
 use tokio::sync::mpsc;
 use tracing::Span;
 
 use crate::lease::Lease;
-use crate::secrets::{MASK, Secrets};
+use crate::secrets::Secrets;
 use crate::templates::Source;
 
 pub(crate) struct Job {

@@ -2,8 +2,7 @@
 
 use base64::Engine;
 use stackfleet_proto::v1::StackResource;
-
-pub(crate) const MASK: &str = "****";
+use stackfleet_template::MASK;
 
 /// A shorter text turns up inside others by chance, so it is hidden only where it stands alone.
 const DISTINCTIVE: usize = 4;

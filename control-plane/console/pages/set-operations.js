@@ -10,10 +10,11 @@ import { aside, empty, fraction, operationLink, operationStatus, progress, table
  * Why an operation has ended or is waiting, if there is anything to say.
  * @param {V1.Operation} operation
  */
-export function why({ stack_set, blocked_by, blocked_by_stack_set, status_reason, waiting_reason, waiting_for }) {
-  if (!blocked_by) return capitalized(status_reason || (waiting_for === "WAIT_WINDOW" ? "" : waiting_reason));
-  const set = blocked_by_stack_set || stack_set;
-  return ["Waits for ", operationLink(set, blocked_by), set !== stack_set && ` of ${set}`];
+export function why({ stack_set, status_reason, waiting_reason, waiting_for, ...operation }) {
+  const blocker = operation.blocking_operation_id;
+  if (!blocker) return capitalized(status_reason || (waiting_for === "WAIT_WINDOW" ? "" : waiting_reason));
+  const set = operation.blocking_stack_set || stack_set;
+  return ["Waits for ", operationLink(set, blocker), set !== stack_set && ` of ${set}`];
 }
 
 /** @param {V1.Operation} operation */

@@ -264,8 +264,9 @@ impl Changes {
         let parameters = names.into_iter().filter_map(|name| {
             let sides = [was.get(name), will_be.get(name)];
             let is_secret = sides.into_iter().flatten().any(Value::is_secret);
-            let [was, will_be] = sides
-                .map(|side| side.map(|value| if is_secret { crate::values::MASK } else { value.reveal() }.to_owned()));
+            let [was, will_be] = sides.map(|side| {
+                side.map(|value| if is_secret { stackfleet_template::MASK } else { value.reveal() }.to_owned())
+            });
             (sides[0].map(Value::reveal) != sides[1].map(Value::reveal)).then(|| (name.to_owned(), was, will_be))
         });
         let tags = before.filter(|before| before.definition.tags != after.definition.tags);

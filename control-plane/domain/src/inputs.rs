@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use stackfleet_template::{LEFT_OUT, MASK};
+
 use crate::ids::SetName;
 use crate::instance::{Instance, InstanceStatus};
 use crate::outcome::Outputs;
-use crate::values::{MASK, OutputRef, Values};
+use crate::values::{OutputRef, Values};
 
 /// The outputs of other sets' stacks in one account and region.
 pub type Neighbours<'a> = &'a dyn Fn(&SetName) -> Option<&'a Outputs>;
@@ -24,7 +26,7 @@ impl Values {
                 None => "which has not been deployed in this account and region",
                 Some(None) => "whose stack has no such output",
                 Some(Some(text)) if text.contains(MASK) => "which is made from a secret, and so is not stored",
-                Some(Some(text)) if text.starts_with("<left out: ") => "which is too large to be stored",
+                Some(Some(text)) if text.starts_with(LEFT_OUT) => "which is too large to be stored",
                 Some(Some(text)) => {
                     inputs.insert(name.to_owned(), value.resolved(text.clone()));
                     continue;

@@ -65,5 +65,5 @@ pub use settings::{AutoDeployment, Edit, Peer, PermissionModel, Settings};
 pub use stack_set::{History, Population, Scope, SetPatch, SetStatus, StackSet};
 pub use target_spec::{AccountFilter, Audience, TargetSpec};
 pub use targets::{Placement, Targets};
-pub use values::{Given, MASK, OutputRef, Value, ValueChanges, ValueSource, Values};
+pub use values::{Given, OutputRef, Value, ValueChanges, ValueSource, Values};
 pub use waves::Wave;

@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use stackfleet_template::{Template, ValueError, placeholder};
+use stackfleet_template::{MASK, Template, ValueError, placeholder};
 
 use crate::ids::SetName;
 use crate::refusal::Refusal;
-
-/// Shown in place of a secret.
-pub const MASK: &str = "****";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Value {

@@ -16,6 +16,7 @@ fn with_property(value: &str) -> String {
 fn malformed_text_is_refused_in_its_own_language() {
     assert_refused("{\n  \"Resources\": {\n    \"A\": 1\n    \"B\": 2\n}}", 4, "malformed JSON: expected `,` or `}`");
     assert_refused("Resources:\n  A: b: c\n", 2, "malformed YAML");
+    assert_refused(&TOPIC.replace("Type: ", "Type:\u{a0}"), 2, "line 3 has a no-break space");
     assert_refused("# nothing\n", 1, "the template is empty");
     assert_refused("just words", 1, "must be a mapping");
     assert_refused(&format!("{TOPIC}---\n{TOPIC}"), 5, "one YAML document");

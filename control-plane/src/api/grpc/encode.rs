@@ -147,7 +147,7 @@ fn drift(summary: DriftSummary) -> v1::DriftSummary {
 
 pub(super) fn operation(OperationView { set, home_region, operation, waiting_for }: OperationView) -> v1::Operation {
     let rollout = operation.rollout.as_ref();
-    let (blocked_by_stack_set, blocked_by) = match operation.blocker {
+    let (blocking_stack_set, blocking_operation_id) = match operation.blocker {
         Some(Blocker::Operation(set, id)) => (set.to_string(), id.to_string()),
         _ => Default::default(),
     };
@@ -163,8 +163,8 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         requested_by: operation.requested_by,
         rollback_operation_id: text(operation.rollback_operation_id),
         trace_id: text(Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id())),
-        blocked_by,
-        blocked_by_stack_set,
+        blocking_operation_id,
+        blocking_stack_set,
         home_region: home_region.to_string(),
         automatic: operation.is_automatic,
         drift: check.map(|rollout| drift(DriftSummary::of(rollout, operation.status, operation.ended_at))),

@@ -1,7 +1,8 @@
 //! Plans, comparisons and templates, as messages.
 
-use stackfleet_domain::{Changes, Forecast, Group, MASK, SetName};
+use stackfleet_domain::{Changes, Forecast, Group, SetName};
 use stackfleet_proto::v1;
+use stackfleet_template::MASK;
 use stackfleet_template::{ResourceChange, Template};
 
 use super::encode::{places, text};

@@ -17,12 +17,21 @@ use crate::service::{Comparison, Foresight, NewSet, OperationDetails, Progress, 
 
 fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, origin: &Origin) -> Result<Submission> {
     let options = options.unwrap_or_default();
+    let refuse = |field, problem| stackfleet_domain::Refusal::invalid(field, problem);
+    if options.preview && options.dry_run {
+        Err(refuse(
+            "options.preview",
+            "it starts an operation, so it cannot go with dry_run; give that one's id as preview_id",
+        ))?;
+    } else if !options.preview_id.is_empty() && !options.dry_run {
+        Err(refuse("options.preview_id", "it goes with dry_run, and this request would change stacks"))?;
+    }
     let request = stackfleet_domain::Request {
         change,
         preferences: decode::preferences(options.preferences.unwrap_or_default())?,
         disable_rollback: options.disable_rollback,
         waves: options.waves.map(decode::waves).transpose()?,
-        is_preview: options.preview && !options.dry_run,
+        is_preview: options.preview,
     };
     let foresight = Foresight {
         is_dry_run: options.dry_run,
