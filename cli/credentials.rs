@@ -11,8 +11,9 @@ use crate::error::{Error, Result};
 use crate::files;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-/// Pings find a server that froze or vanished in the middle of a call.
-const PING_INTERVAL: Duration = Duration::from_secs(5);
+/// Pings find a server that froze or vanished in the middle of a call. A worker's heartbeats come a
+/// little more often by default, and then none is sent.
+const PING_INTERVAL: Duration = Duration::from_secs(6);
 
 pub fn tuned(endpoint: Endpoint) -> Endpoint {
     endpoint.connect_timeout(CONNECT_TIMEOUT).http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL)

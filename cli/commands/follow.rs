@@ -75,6 +75,7 @@ async fn rollback_of(client: &mut Client, ended: &Operation) -> Result<Option<Op
         ended.stack_set
     ));
     let request = DescribeOperationRequest {
+        include_targets: false,
         scope: client.scope(),
         stack_set: ended.stack_set.clone(),
         operation_id: ended.rollback_operation_id.clone(),

@@ -114,6 +114,7 @@ fn steered(operation: Option<Operation>) -> Report {
 
 async fn describe(client: &mut Client, OperationName { name, id }: &OperationName) -> Result<Operation> {
     let request = DescribeOperationRequest {
+        include_targets: false,
         scope: client.scope(),
         stack_set: name.clone(),
         operation_id: id.clone().unwrap_or_default(),

@@ -8,6 +8,7 @@ use stackfleet_control_plane::{Config, Server, Tls};
 use stackfleet_domain::Driver;
 use stackfleet_worker::DriverConfig;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::args::{DevArgs, Global, KeyCommand, ServerArgs, ServingFlags, WorkerArgs};
 
@@ -122,8 +123,10 @@ pub async fn worker(global: &Global, args: WorkerArgs) -> Result<Report> {
         signals.next().await;
     };
     let orphaned = async { tokio::io::copy(&mut tokio::io::stdin(), &mut tokio::io::sink()).await };
+    // As a task it shares a thread with its stream, which saves two wake-ups for each message.
+    let working = AbortOnDropHandle::new(tokio::spawn(stackfleet_worker::run(config, drain.clone().cancelled_owned())));
     tokio::select! {
-        result = stackfleet_worker::run(config, drain.cancelled()) => result.map(|()| Report::nothing()).map_err(Error::refused),
+        result = working => result.map_err(Error::failed)?.map(|()| Report::nothing()).map_err(Error::refused),
         () = impatience => Err(Error::failed("stopped without draining; its tasks will be leased again")),
         _ = orphaned, if args.supervised => Ok(Report::nothing()),
     }

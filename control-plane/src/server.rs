@@ -167,11 +167,15 @@ impl Server {
                 api::http::routes(&service, config.trace_url.clone()).into_make_service_with_connect_info::<Peer>();
             axum::serve(listener, routes).with_graceful_shutdown(stop.clone().cancelled_owned()).await
         };
+        let scheduling = tokio::spawn({
+            let store = store.clone();
+            async move { store.host(scheduling).await }
+        });
         let serving = async {
             tokio::try_join!(
                 async { grpc.await.map_err(|error| ServerError::Serve(error.into())) },
                 async { http.await.map_err(|error| ServerError::Serve(error.into())) },
-                async { tokio::spawn(scheduling).await.map_err(|error| ServerError::Serve(error.into())) },
+                async { scheduling.await.map_err(|error| ServerError::Serve(error.into())) },
             )
         };
         let stopping = async {

@@ -10,7 +10,7 @@ use tonic::transport::Channel;
 
 use crate::support::{ADMIN_TOKEN, Cluster, Database, Desk, Process, TEMPLATE, WORKER_TOKEN, account, bearing};
 
-pub const ROUNDS: usize = 3;
+pub const ROUNDS: usize = 5;
 pub const WIDE: Shape = Shape { instances: 100_000, window: 1_000 };
 pub const SERIAL: Shape = Shape { instances: 1_000, window: 1 };
 

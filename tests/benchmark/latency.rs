@@ -16,7 +16,7 @@ async fn seconds(work: impl Future) -> f64 {
 
 pub async fn embedded() {
     let mut times = Vec::new();
-    for _ in 0..3 * ROUNDS {
+    for _ in 0..2 * ROUNDS + 1 {
         let desk = Desk::new();
         desk.ok("init").await;
         times.push(seconds(desk.ok("apply baseline.yaml")).await);

@@ -24,8 +24,9 @@ async fn rate_of(bench: &Bench) -> f64 {
     f64::from(WIDE.instances) / bench.create(instances(&set, 0..WIDE.instances, 1)).await.as_secs_f64()
 }
 
+/// The workers come once all is submitted, so that the two costs can be told apart.
 pub async fn sets(database: Database) -> String {
-    let (bench, mut sets) = (Bench::start(database).await, Vec::new());
+    let (mut bench, mut sets) = (Bench::unstaffed(Desk::new(), database).await, Vec::new());
     for _ in 0..1_000 {
         sets.push(bench.new_set(1, StackSetSpec::default()).await);
     }
@@ -37,13 +38,25 @@ pub async fn sets(database: Database) -> String {
     )
     .await;
     let submitted = start.elapsed();
+    bench.staff().await;
+    // A watch for each set would take about as long as their work.
+    let unfinished = ListOperationsRequest { unfinished_only: true, page_size: 1, ..Default::default() };
+    while let Some(one) =
+        bench.client.clone().list_operations(admin(unfinished.clone())).await.unwrap().into_inner().operations.pop()
+    {
+        bench.finish(&one.stack_set, 100).await;
+    }
+    let took = start.elapsed();
     for set in &sets {
         bench.finish(set, 100).await;
     }
-    let rate = 100_000.0 / start.elapsed().as_secs_f64();
+    let wide = wide_rate(database).await;
+    let [whole, running] = [took, took - submitted].map(|time| 100_000.0 / time.as_secs_f64());
     format!(
-        "1,000 sets of 100, one at a time each: {rate:.0} a second, {:.2} of the wide rate; submitted in {submitted:.1?}",
-        rate / wide_rate(database).await
+        "1,000 sets of 100, one at a time each: {whole:.0} a second, {:.2} of the wide rate; \
+         without the {submitted:.1?} of submitting, {running:.0} and {:.2}",
+        whole / wide,
+        running / wide
     )
 }
 
@@ -58,7 +71,9 @@ pub async fn workers(database: Database) -> String {
     const IDLE: Duration = Duration::from_secs(23);
     let (bench, mut workers) = (Bench::unstaffed(Desk::new(), database).await, tokio::task::JoinSet::new());
     for number in 0..1_000 {
-        let servers = vec![Endpoint::from_shared(bench.cluster.url.clone()).unwrap()];
+        // It pings as often as the command does.
+        let endpoint = Endpoint::from_shared(bench.cluster.url.clone()).unwrap();
+        let servers = vec![endpoint.http2_keep_alive_interval(Duration::from_secs(6))];
         let mut config = Config::new(servers, format!("worker-{number}"), vec![DriverConfig::Noop], 10);
         config.authorization = format!("Bearer {WORKER_TOKEN}").parse().ok();
         workers.spawn(stackfleet_worker::run(config, std::future::pending()));

@@ -47,12 +47,14 @@ pub async fn against_peers(databases: &[Database]) {
 
 /// Without the peers, for tuning.
 pub async fn rates(database: Database) -> String {
-    let bench = Bench::start(database).await;
-    format!(
-        "create and update, a second: wide {:.0?}, serial {:.0?}",
-        bench.rates(WIDE).await,
-        bench.rates(SERIAL).await
-    )
+    let mut rounds = Vec::new();
+    for _ in 0..ROUNDS {
+        let wide = Bench::start(database).await.rates(WIDE).await;
+        rounds.push([wide, Bench::start(database).await.rates(SERIAL).await]);
+    }
+    let [wide, serial] =
+        [0, 1].map(|shape| [0, 1].map(|kind| median(rounds.iter().map(|one| one[shape][kind]).collect())));
+    format!("create and update, a second: wide {wide:.0?}, serial {serial:.0?}")
 }
 
 pub async fn tracing(database: Database) -> String {
@@ -61,8 +63,12 @@ pub async fn tracing(database: Database) -> String {
         let (receiver, desk) = Receiver::start();
         let (plain, mut traced) = (Bench::start(database).await, Bench::unstaffed(desk, database).await);
         traced.staff().await;
-        for (shape, ratios) in [WIDE, SERIAL].into_iter().zip(&mut ratios) {
-            ratios.push(traced.rates(shape).await.iter().sum::<f64>() / plain.rates(shape).await.iter().sum::<f64>());
+        let ratio =
+            async |shape| traced.rates(shape).await.iter().sum::<f64>() / plain.rates(shape).await.iter().sum::<f64>();
+        ratios[0].push(ratio(WIDE).await);
+        // A serial rate follows the disk's mood, so it takes more and shorter turns.
+        for _ in 0..ROUNDS {
+            ratios[1].push(ratio(Shape { instances: SERIAL.instances / 5, ..SERIAL }).await);
         }
         crate::support::eventually("spans arrive", async || !receiver.0.lock().unwrap().is_empty()).await;
     }

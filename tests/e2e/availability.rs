@@ -51,6 +51,10 @@ async fn an_operation_that_cannot_be_read_holds_up_no_other(database: Database) 
     cluster.ok("set create other --template template.yaml").await;
     cluster.ok(&format!("instances create other --accounts {} --regions a", accounts([1]))).await;
     assert!(cluster.server.stderr().contains("cannot read"));
+
+    cluster.ok(&format!("instances create other --accounts {} --regions a", accounts(2..=3))).await;
+    Database::execute(&cluster.database_url, "UPDATE instance SET overrides = 'damaged' WHERE account LIKE '%2'").await;
+    cluster.ok(&format!("instances update other --accounts {} --regions a", accounts([1, 3]))).await;
 }
 
 #[tokio::test]

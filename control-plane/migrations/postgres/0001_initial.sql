@@ -137,6 +137,7 @@ CREATE TABLE rollout (
     leases_issued BIGINT NOT NULL,
     state TEXT NOT NULL
 );
+CREATE INDEX rollout_by_set ON rollout (set_id);
 
 CREATE TABLE target_chunk (
     operation BIGINT NOT NULL,
@@ -200,9 +201,8 @@ CREATE TABLE lease (
     region TEXT NOT NULL,
     attempt BIGINT NOT NULL,
     worker TEXT NOT NULL,
-        session BIGINT,
+    session BIGINT,
     drops_overrides BIGINT NOT NULL
-
 );
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
 
@@ -238,9 +238,11 @@ CREATE TABLE role_grant (
     role TEXT NOT NULL,
     PRIMARY KEY (account, role)
 );
+
 CREATE TABLE key_in_use (
     id TEXT PRIMARY KEY
 );
+
 CREATE TABLE installation (
     oldest_schema BIGINT NOT NULL,
     last_pruned_event BIGINT NOT NULL
@@ -248,8 +250,11 @@ CREATE TABLE installation (
 
 INSERT INTO installation VALUES (1, 0);
 
--- Room on each page lets an outcome update an instance without touching its indexes.
-ALTER TABLE instance SET (fillfactor = 70);
+-- Whoever takes the write lock takes a number too. A scheduler that sees no gap trusts what it remembers.
+CREATE SEQUENCE write_turn;
+
+-- Room for a second version of each row lets outcomes update instances without touching their indexes.
+ALTER TABLE instance SET (fillfactor = 45);
 -- Every step rewrites these small tables, so they are vacuumed by count and not by share.
 ALTER TABLE rollout SET (fillfactor = 50, autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000);
 ALTER TABLE lease SET (autovacuum_vacuum_scale_factor = 0, autovacuum_vacuum_threshold = 1000, vacuum_truncate = false);

@@ -153,6 +153,7 @@ CREATE TABLE rollout (
     leases_issued INTEGER NOT NULL,
     state TEXT NOT NULL -- JSON
 ) STRICT;
+CREATE INDEX rollout_by_set ON rollout (set_id);
 
 -- An operation's targets, in runs of consecutive positions. There is no row per target.
 CREATE TABLE target_chunk (
@@ -221,9 +222,8 @@ CREATE TABLE lease (
     region TEXT NOT NULL,
     attempt INTEGER NOT NULL,
     worker TEXT NOT NULL,
-        session INTEGER,
+    session INTEGER,
     drops_overrides INTEGER NOT NULL
-
 ) STRICT;
 CREATE INDEX lease_lost ON lease (id) WHERE session IS NULL;
 

@@ -11,8 +11,9 @@ use stackfleet_template::Template;
 use super::inputs::Deploying;
 use super::spans::Spans;
 use crate::catalog::Catalog;
+use crate::store::operations::{self, Started};
 use crate::store::targets::{self, Chunk, Target};
-use crate::store::{Result, Transaction, operations, sets};
+use crate::store::{Result, Transaction, sets};
 
 /// Another replica may have ended an operation, and would not tell this one.
 const KEPT_UNUSED: Duration = Duration::from_secs(60);
@@ -52,22 +53,14 @@ impl Context {
         Deploying { scope: &self.set.scope, plan: &self.plan, definition, template }
     }
 
-    pub(super) async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
-        let operation = operations::get(tx, key).await?;
-        let plan = operations::plan(tx, key).await?;
-        Ok(Self {
-            key,
-            id: operation.id,
-            set_key: operation.set,
-            set: sets::get(tx, operation.set).await?.set,
-            release: match plan.draft.clone() {
-                Some(draft) => Release::of(draft, tx, catalog).await?,
-                None => Release::load(tx, catalog, operation.set, plan.revision).await?,
-            },
-            plan,
-            requested_by: operation.requested_by,
-            spans: Spans::of(key, &operation.traceparent),
-        })
+    async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
+        let Started { id, set: set_key, requested_by, traceparent, plan } = operations::started(tx, key).await?;
+        let set = sets::get(tx, set_key).await?.set;
+        let release = match plan.draft.as_ref().or((set.revision == plan.revision).then_some(&set.definition)) {
+            Some(definition) => Release::of(definition.clone(), tx, catalog).await?,
+            None => Release::load(tx, catalog, set_key, plan.revision).await?,
+        };
+        Ok(Self { key, id, set_key, set, plan, release, requested_by, spans: Spans::of(key, &traceparent) })
     }
 }
 

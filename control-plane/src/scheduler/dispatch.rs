@@ -11,11 +11,12 @@ use super::engine::Step;
 use super::fleet::Slots;
 use super::ledger::{Ending, Ledger};
 use super::protocol::{Assignment, Task};
+use super::recall::Recall;
 use super::spans::Spans;
 use super::{CHUNK, inputs};
 use crate::metrics::METRICS;
 use crate::store::leases::{self, Lease, LeaseId};
-use crate::store::sessions::{self, SessionId};
+use crate::store::sessions::SessionId;
 use crate::store::targets::Target;
 use crate::store::{Result, StoreError, Transaction, instances, rollouts};
 
@@ -40,11 +41,12 @@ impl Step<'_> {
         if offered > 0 {
             if self.memory.may_have_lost_tasks {
                 (grants, self.memory.may_have_lost_tasks) =
-                    regrant_lost(&mut self.tx, &mut self.ledger, &mut slots, self.parked).await?;
+                    regrant_lost(&mut self.tx, (&mut self.ledger, &mut self.memory.recall), &mut slots, self.parked)
+                        .await?;
             }
             let most = slots.left.min(ROLLOUTS_PER_STEP);
             let wanting = match self.memory.may_have_wanting {
-                true => rollouts::wanting_slots(&mut self.tx, &slots.drivers(), self.parked, most).await?,
+                true => rollouts::wanting_slots(&mut self.tx, &slots.drivers, self.parked, most).await?,
                 false => Vec::new(),
             };
             let is_page_full = wanting.len() == most;
@@ -119,7 +121,7 @@ impl Step<'_> {
         if grants.is_empty() {
             return Ok(());
         }
-        let organization = self.memory.contexts.catalog.organization(&mut self.tx).await?;
+        let organization = self.memory.recall.organization(&mut self.tx, &self.memory.contexts.catalog).await?;
         let mut instances = self.instances_of(&grants).await?;
         let inputs = self.prepare(&grants, &mut instances).await?;
         let mut leases = Vec::with_capacity(grants.len());
@@ -192,11 +194,12 @@ impl Step<'_> {
         }
 
         // Another replica may have reaped a session, or the worker may have moved there.
-        let existing = sessions::existing(&mut self.tx, tasks.keys().map(|(session, ..)| *session)).await?;
-        leases::insert(&mut self.tx, &leases).await?;
+        let sessions: Vec<_> = tasks.keys().map(|(session, ..)| *session).collect();
+        let ended = self.memory.recall.ended_sessions(&mut self.tx, &sessions).await?;
         METRICS.leases.inc_by(leases.len() as u64);
+        self.memory.recall.insert_leases(&mut self.tx, leases).await?;
         for ((session, operation, revision), tasks) in tasks {
-            if existing.contains(&session) {
+            if !ended.contains(&session) {
                 let context = self.memory.contexts.get(&mut self.tx, operation).await?;
                 let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
                 let has_linked_traces = Spans::are_linked(self.ledger.rollout(operation)?);
@@ -219,13 +222,13 @@ impl Step<'_> {
 /// Lost tasks go first: they hold their places in their windows. Also says whether more may be left.
 async fn regrant_lost(
     tx: &mut Transaction,
-    ledger: &mut Ledger,
+    (ledger, recall): (&mut Ledger, &mut Recall),
     slots: &mut Slots<'_>,
     parked: &[OperationKey],
 ) -> Result<(Vec<Grant>, bool)> {
-    let lost = leases::lost(tx, &slots.drivers(), parked, slots.left).await?;
+    let lost = leases::lost(tx, &slots.drivers, parked, slots.left).await?;
     let may_have_more = !lost.is_empty();
-    ledger.load(tx, lost.iter().map(|lease| lease.operation)).await?;
+    ledger.load(tx, recall, lost.iter().map(|lease| lease.operation)).await?;
     let (mut grants, mut replaced) = (Vec::new(), Vec::new());
     for Lease { id, operation, target, attempt, .. } in lost {
         let is_suspect = attempt + 1 >= SUSPECT_ATTEMPT;
@@ -234,7 +237,7 @@ async fn regrant_lost(
             grants.push(Grant { operation, target, attempt: attempt + 1, session: Some(session) });
         }
     }
-    leases::remove(tx, &replaced).await?;
+    leases::delete(tx, &replaced).await?;
     Ok((grants, may_have_more))
 }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
-use stackfleet_domain::{Action, DriftSummary, Instance, InstanceChange, Need, OperationKey, Outcome, Time};
+use stackfleet_domain::{Action, Instance, InstanceChange, Need, OperationKey, Outcome, Time};
 
 use super::context::Contexts;
 use super::dispatch::instances_of;
@@ -11,12 +11,13 @@ use super::fleet::{Fleet, Worker};
 use super::ledger::{Ending, Ledger};
 use super::liveness::Liveness;
 use super::protocol::{Assignment, Effects, FromWorker, Hello, Input, ToWorker};
-use super::{CHUNK, adoption, launch, listing};
+use super::recall::Recall;
+use super::{CHUNK, adoption, ending, launch, listing};
 use crate::catalog::Catalog;
 use crate::metrics::METRICS;
 use crate::store::leases::{self, LeaseId};
 use crate::store::sessions::{self, SessionId, WorkerStatus};
-use crate::store::{Result, Stamp, Store, StoreError, Transaction, operations, queue, rollouts, sets, stack_events};
+use crate::store::{Result, Store, StoreError, Transaction, queue, rollouts, stack_events};
 
 /// How many operations a step starts, and for how many it does a chunk of work of its own.
 const CHORES_PER_STEP: usize = 8;
@@ -37,6 +38,7 @@ pub(crate) struct Engine {
 pub(super) struct Memory {
     pub fleet: Fleet,
     pub contexts: Contexts,
+    pub recall: Recall,
     liveness: Liveness,
     pub may_have_lost_tasks: bool,
     /// Whether a rollout that no report points to may have room.
@@ -61,6 +63,7 @@ impl Memory {
         Self {
             fleet: Fleet::default(),
             contexts: Contexts::new(catalog),
+            recall: Recall::default(),
             liveness: Liveness::default(),
             may_have_lost_tasks: true,
             may_have_wanting: true,
@@ -94,6 +97,7 @@ impl Engine {
         if self.memory.should_look_around || inputs.iter().any(|input| matches!(input, Input::Tick(_))) {
             self.store.check_schema(&mut tx).await?;
         }
+        self.memory.recall.begin_step(&tx);
         self.parked.retain(|_, since| now.since(*since) < PARKING);
         let parked: Vec<_> = self.parked.keys().copied().collect();
         let mut step = Step {
@@ -204,14 +208,15 @@ impl Step<'_> {
     }
 
     pub(super) fn close(&mut self, session: SessionId) -> Option<Worker> {
+        // Its leases may have changed hands.
+        self.memory.recall.forget();
         self.effects.closed.push(session);
         self.memory.fleet.workers.remove(&session)
     }
 
     async fn record(&mut self, mut reports: HashMap<LeaseId, (Outcome, String)>) -> Result<()> {
-        let mut ended = leases::remove(&mut self.tx, &reports.keys().copied().collect::<Vec<_>>()).await?;
-        ended.sort_unstable_by_key(|lease| lease.id);
-        self.ledger.load(&mut self.tx, ended.iter().map(|lease| lease.operation)).await?;
+        let ended = self.memory.recall.take_leases(&mut self.tx, reports.keys().copied().collect()).await?;
+        self.ledger.load(&mut self.tx, &mut self.memory.recall, ended.iter().map(|lease| lease.operation)).await?;
         for lease in ended {
             let Some((outcome, worker)) = reports.remove(&lease.id) else { continue };
             let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
@@ -241,9 +246,11 @@ impl Step<'_> {
         if heartbeats.is_empty() {
             return Ok(());
         }
-        let alive = sessions::beat(&mut self.tx, heartbeats.iter().map(|(session, _)| *session)).await?;
+        let ids: Vec<_> = heartbeats.iter().map(|(session, _)| *session).collect();
+        let ended = self.memory.recall.ended_sessions(&mut self.tx, &ids).await?;
+        sessions::beat(&mut self.tx, ids).await?;
         for (session, sequence) in heartbeats {
-            if alive.contains(&session) {
+            if !ended.contains(&session) {
                 self.effects.messages.push((session, ToWorker::Heartbeat(sequence)));
             } else {
                 self.close(session);
@@ -292,9 +299,14 @@ impl Step<'_> {
             match running.rollout.need() {
                 Need::ListTargets => {
                     let selection = self.memory.contexts.selection(&mut self.tx, key).await?;
-                    listing::advance(&mut self.tx, &context, &selection, &mut running.rollout)
-                        .await
-                        .map_err(|error| error.of(key))?;
+                    listing::advance(
+                        &mut self.tx,
+                        (key, context.set_key, &context.set),
+                        (&selection, context.deploying()),
+                        &mut running.rollout,
+                    )
+                    .await
+                    .map_err(|error| error.of(key))?;
                 }
                 Need::MarkCancelled => {
                     let positions = running.rollout.mark_cancelled(CHUNK as u32);
@@ -324,41 +336,14 @@ impl Step<'_> {
     async fn commit(self) -> Result<Effects> {
         let Self { mut tx, memory, ledger, mut effects, dispatches, ended: never_started, .. } = self;
         let now = ledger.now;
-        let (ended, running): (Vec<_>, Vec<_>) =
-            ledger.write(&mut tx).await?.into_iter().partition(|one| one.rollout.need() == Need::End);
-        rollouts::update(&mut tx, &running).await?;
-        for one in &ended {
-            operations::end(&mut tx, one.key, one.rollout.ending(), Some(&one.rollout), now).await?;
-            let context = memory.contexts.get(&mut tx, one.key).await?;
-            if context.plan.action == Action::DetectDrift {
-                sets::set_drift(
-                    &mut tx,
-                    context.set_key,
-                    &DriftSummary::of(&one.rollout, one.rollout.ending().0, Some(now)),
-                )
-                .await?;
-            }
-            if let Some(sequel) = context.plan.sequel(&one.rollout) {
-                let (stored, traceparent) =
-                    (sets::get(&mut tx, context.set_key).await?, operations::get(&mut tx, one.key).await?.traceparent);
-                let id = launch::queue_own(
-                    &mut tx,
-                    &stored,
-                    (&sequel, &traceparent),
-                    Stamp { by: &context.requested_by, at: now },
-                )
-                .await?;
-                operations::note_rollback(&mut tx, one.key, &id).await?;
-            }
-            memory.contexts.forget(one.key);
-        }
-        for key in never_started.into_iter().chain(ended.iter().map(|one| one.key)) {
-            let operation = operations::get(&mut tx, key).await?;
-            effects.ended.push((sets::name(&mut tx, operation.set).await?, operation));
-        }
+        let (running, ended) = ledger.write(&mut tx).await?;
+        ending::end(&mut tx, &mut memory.contexts, &ended, now).await?;
+        let keys = never_started.into_iter().chain(ended.iter().map(|one| one.key)).collect();
+        effects.ended = ending::describe(&mut tx, keys).await?;
         effects.has_more |= !ended.is_empty() || running.iter().any(|one| one.has_chores());
         memory.should_look_around = effects.has_more;
         memory.may_have_wanting |= running.iter().any(|one| one.rollout.need() == Need::FreeSlots);
+        memory.recall.keep_rollouts(running, &ended);
 
         for (session, (acknowledged, assignments)) in dispatches {
             effects.messages.push((session, ToWorker::Dispatch { acknowledged, assignments }));

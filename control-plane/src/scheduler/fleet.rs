@@ -9,7 +9,7 @@ use crate::store::sessions::{Profile, SessionId};
 
 /// With every so many slots that a step hands out, a worker gets one more in a row. A large step
 /// then needs far fewer messages than tasks, and a small one still spreads its tasks.
-const SLOTS_PER_LONGER_RUN: usize = 32;
+const SLOTS_PER_LONGER_RUN: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Fleet {
@@ -46,6 +46,8 @@ pub(super) struct Slots<'a> {
     /// By load, and then by how long ago each was last chosen.
     open: BTreeSet<(usize, u64, SessionId)>,
     pub left: usize,
+    /// Those for which there was a slot at first.
+    pub drivers: Vec<Driver>,
     /// Those that got a suspect in this step.
     wary: BTreeSet<SessionId>,
     /// Whether every worker had a free slot, so that no driver is missing.
@@ -57,21 +59,26 @@ pub(super) struct Slots<'a> {
 
 impl Fleet {
     pub fn slots(&mut self, most: usize) -> Slots<'_> {
-        let open = self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0);
-        let left = open.clone().map(|(_, worker)| worker.free_slots()).sum::<usize>().min(most);
-        let has_everyone = open.clone().count() == self.workers.len();
-        let open = open.map(|(session, worker)| (worker.held.len(), worker.last_turn, *session)).collect();
-        Slots { fleet: self, open, left, wary: BTreeSet::new(), has_everyone, taken: 0, run: None }
+        let (mut open, mut free, mut drivers) = (Vec::new(), 0, BTreeSet::new());
+        for (session, worker) in self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0) {
+            open.push((worker.held.len(), worker.last_turn, *session));
+            free += worker.free_slots();
+            drivers.extend(worker.profile.drivers.keys());
+        }
+        Slots {
+            has_everyone: open.len() == self.workers.len(),
+            open: open.into_iter().collect(),
+            left: free.min(most),
+            drivers: drivers.into_iter().collect(),
+            wary: BTreeSet::new(),
+            taken: 0,
+            run: None,
+            fleet: self,
+        }
     }
 }
 
 impl Slots<'_> {
-    /// Those for which there is a slot.
-    pub fn drivers(&self) -> Vec<Driver> {
-        let all = self.open.iter().flat_map(|(_, _, session)| self.fleet.workers[session].profile.drivers.keys());
-        all.copied().collect::<BTreeSet<_>>().into_iter().collect()
-    }
-
     pub fn take(&mut self, driver: Driver, is_suspect: bool) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
         let (favourite, rest_of_run) = self.run.take().filter(|(_, rest)| *rest > 0).unzip();

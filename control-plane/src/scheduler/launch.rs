@@ -9,11 +9,13 @@ use stackfleet_domain::{
     SetKey, SetPatch, StackSet, Start, Time, resolve,
 };
 
-use super::context::Context;
+use stackfleet_template::Template;
+
+use super::inputs::Deploying;
 use super::{listing, queueing};
 use crate::catalog::Catalog;
 use crate::error::Error;
-use crate::store::operations::{self, NewOperation, Operation};
+use crate::store::operations::{self, End, NewOperation, Operation};
 use crate::store::rollouts::{self, Running};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Result, Stamp, Transaction, credentials, organization, queue, results, targets};
@@ -84,19 +86,24 @@ impl Surroundings {
 /// Stores the set as `start` has it, and lists the first targets.
 pub(crate) async fn start(
     tx: &mut Transaction,
-    catalog: &Catalog,
     key: OperationKey,
-    (stored, start): (&StoredSet, Start),
+    (stored, population): (&StoredSet, &Population),
+    (start, template): (&Start, &Template),
     stamp: Stamp<'_>,
 ) -> Result<()> {
     let now = stamp.at;
     if start.plan.action != Action::Preview {
         sets::update(tx, stored, &start.set, stamp).await?;
     }
-    operations::mark_running(tx, key, &start, now).await?;
-    let mut rollout = start.rollout(&sets::population(tx, stored.key).await?);
-    let context = Context::load(tx, catalog, key).await?;
-    listing::advance(tx, &context, &start.selection, &mut rollout).await?;
+    operations::mark_running(tx, key, start, now).await?;
+    let mut rollout = start.rollout(population);
+    listing::advance(
+        tx,
+        (key, stored.key, &start.set),
+        (&start.selection, Deploying::of(start, template)),
+        &mut rollout,
+    )
+    .await?;
     let driver = start.plan.needs_workers().then_some(start.set.driver);
     rollouts::insert(tx, stored.key, &Running { key, driver, served_at: now, leases_issued: 0, rollout }).await
 }
@@ -109,9 +116,10 @@ pub(crate) async fn queue_own(
     stamp: Stamp<'_>,
 ) -> Result<OperationId> {
     let id = &OperationId::generated(uuid::Uuid::new_v4());
-    let new = NewOperation { set: stored.key, id, action: request.action(false), request, expected: None, traceparent };
-    let key = operations::insert(tx, new, stamp).await?;
-    queue::place(tx, key, &request.footprint(&stored.set, None), None).await.map(|()| id.clone())
+    let (action, footprint) = (request.action(false), &request.footprint(&stored.set, None));
+    let new =
+        NewOperation { set: stored.key, id, action, request, expected: None, traceparent, footprint, blocker: None };
+    operations::insert(tx, new, stamp).await.map(|_| id.clone())
 }
 
 /// Starts a queued operation, fails it, or notes what it has to wait for. Returns whether it ended.
@@ -120,7 +128,8 @@ pub(super) async fn reconsider(tx: &mut Transaction, catalog: &Catalog, key: Ope
         Ok(()) => Ok(false),
         Err(Error::Store(error)) => Err(error),
         Err(refusal) => {
-            operations::end(tx, key, (OperationStatus::Failed, refusal.to_string()), None, now).await.map(|()| true)
+            let end = End { key, status: OperationStatus::Failed, reason: refusal.to_string(), rollout: None };
+            operations::end(tx, &[end], now).await.map(|()| true)
         }
     }
 }
@@ -153,7 +162,8 @@ async fn try_start(tx: &mut Transaction, catalog: &Catalog, key: OperationKey, n
             .held_back
             .extend(unsuccessful_accounts(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
     }
-    Ok(start(tx, catalog, key, (&stored, resolved), Stamp { by: &operation.requested_by, at: now }).await?)
+    let stamp = Stamp { by: &operation.requested_by, at: now };
+    Ok(start(tx, key, (&stored, &surroundings.population), (&resolved, &template), stamp).await?)
 }
 
 /// The role that was checked at submission may not be the one that the set has now, nor still be granted.
@@ -183,7 +193,7 @@ pub(crate) async fn unsuccessful(
     operation: &Operation,
 ) -> Result<BTreeMap<Region, Vec<AccountId>>> {
     let mut found = BTreeMap::<_, Vec<_>>::new();
-    for result in results::recorded_after(tx, operation.key, 0, Some(ResultStatus::Failed), usize::MAX).await? {
+    for result in results::with_status(tx, operation.key, ResultStatus::Failed, 0, usize::MAX).await? {
         found.entry(result.region).or_default().push(result.account);
     }
     for mut positions in operation.rollout.iter().flat_map(Rollout::lanes).map(Lane::unstarted).collect::<Vec<_>>() {

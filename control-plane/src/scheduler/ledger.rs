@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Action, Instance, InstanceChange, InstanceKey, Inventory, OperationKey, Outcome, Revision, Rollout, Time, Values,
-    Verdict,
+    Action, Instance, InstanceChange, InstanceKey, Inventory, Need, OperationKey, Outcome, Revision, Rollout, Time,
+    Values, Verdict,
 };
 
 use super::context::Context;
+use super::recall::Recall;
 use crate::metrics::METRICS;
 use crate::store::events::{self, Outcomes};
 use crate::store::instances::{self, InstanceUpdate, Visit};
@@ -60,11 +61,16 @@ impl Ledger {
         }
     }
 
-    pub async fn load(&mut self, tx: &mut Transaction, keys: impl Iterator<Item = OperationKey>) -> Result<()> {
+    pub async fn load(
+        &mut self,
+        tx: &mut Transaction,
+        recall: &mut Recall,
+        keys: impl Iterator<Item = OperationKey>,
+    ) -> Result<()> {
         let mut missing: Vec<_> = keys.filter(|key| !self.rollouts.contains_key(key)).collect();
         missing.sort_unstable();
         missing.dedup();
-        self.add(rollouts::by_keys(tx, &missing).await?);
+        self.add(recall.rollouts(tx, missing).await?);
         Ok(())
     }
 
@@ -153,8 +159,8 @@ impl Ledger {
         }
     }
 
-    /// Writes all but the rollouts, and returns those of them that have changed or have chores.
-    pub async fn write(mut self, tx: &mut Transaction) -> Result<Vec<Running>> {
+    /// Returns the rollouts that go on, and those that are to end.
+    pub async fn write(mut self, tx: &mut Transaction) -> Result<(Vec<Running>, Vec<Running>)> {
         results::insert(tx, &self.results).await?;
         events::of_outcomes(tx, self.events.values(), self.now).await?;
         instances::set_values(tx, &self.values).await?;
@@ -162,7 +168,9 @@ impl Ledger {
         instances::visit(tx, &self.visits).await?;
         instances::delete(tx, &self.removed).await?;
         self.rollouts.values_mut().for_each(|(running, _)| running.rollout.note_time(self.now));
-        let touched = self.rollouts.into_values().filter(|(running, loaded)| running != loaded || running.has_chores());
-        Ok(touched.map(|(running, _)| running).collect())
+        let goes_on = |running: &Running| running.rollout.need() != Need::End;
+        let changed = self.rollouts.values().filter(|(running, loaded)| running != loaded && goes_on(running));
+        rollouts::update(tx, changed.map(|(running, _)| running).collect::<Vec<_>>()).await?;
+        Ok(self.rollouts.into_values().map(|(running, _)| running).partition(goes_on))
     }
 }

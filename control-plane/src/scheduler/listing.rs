@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    AccountId, Choice, Instance, InstanceFilter, Population, Region, Rollout, Selection, SetKey, Start, Survey, Values,
+    AccountId, Choice, Instance, InstanceFilter, OperationKey, Population, Region, Rollout, Selection, SetKey,
+    StackSet, Start, Survey, Values,
 };
 
 use stackfleet_template::Template;
 
 use super::CHUNK;
-use super::context::Context;
 use super::inputs::{self, Deploying};
 use crate::store::instances::{self, NewInstance};
 use crate::store::targets::{self, Chunk};
@@ -76,25 +76,25 @@ pub(crate) async fn survey(
 /// Lists the next few chunks.
 pub(super) async fn advance(
     tx: &mut Transaction,
-    context: &Context,
-    selection: &Selection,
+    (key, set_key, set): (OperationKey, SetKey, &StackSet),
+    (selection, deploying): (&Selection, Deploying<'_>),
     rollout: &mut Rollout,
 ) -> Result<()> {
-    let mut cost = 0;
+    let (Deploying { plan, template, .. }, mut cost) = (deploying, 0);
     while let Some((region, after)) = rollout.listing().filter(|_| cost < ACCOUNTS_PER_TURN) {
         let Candidates { accounts, resume_after } =
-            candidates(tx, Some(context.set_key), (selection, context.deploying()), (region, after)).await?;
+            candidates(tx, Some(set_key), (selection, deploying), (region, after)).await?;
         cost += accounts.len().max(LEAST_COST);
         let region = region.clone();
 
         let (mut members, mut moved, mut new, mut restored) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (account, instance) in accounts {
-            if !rollout.is_listing(&account, &context.plan.cohorts) {
+            if !rollout.is_listing(&account, &plan.cohorts) {
                 continue;
             }
             let choice = selection
                 .choose(&account, &region, instance.as_ref())
-                .map(|choice| context.plan.narrow(choice, instance.as_ref()));
+                .map(|choice| plan.narrow(choice, instance.as_ref()));
             if choice.as_ref().is_ok_and(Choice::is_target) {
                 rollout.note_listed(&account, members.len() + new.len() + 1);
             }
@@ -107,7 +107,7 @@ pub(super) async fn advance(
                 }
                 (Ok(Choice::Relabel(placement)), Some(instance)) => moved.push((instance.key, placement)),
                 (Ok(Choice::Create(placement)), _) => {
-                    let stack_name = context.set.new_stack_name(context.key, &account, &region);
+                    let stack_name = set.new_stack_name(key, &account, &region);
                     new.push(NewInstance { account, stack_name, placement });
                 }
                 (Ok(_), _) => {}
@@ -118,12 +118,12 @@ pub(super) async fn advance(
             }
         }
         instances::set_placements(tx, &moved).await?;
-        instances::restore(tx, &restored, context.plan.revision).await?;
-        let overrides = context.plan.overrides_after(&Values::default(), &context.release.template);
-        members.extend(instances::insert(tx, context.set_key, &region, &overrides, &new).await?);
+        instances::restore(tx, &restored, plan.revision).await?;
+        let overrides = plan.overrides_after(&Values::default(), template);
+        members.extend(instances::insert(tx, set_key, &region, &overrides, &new).await?);
         members.sort_unstable();
         let first = rollout.add_targets(members.len() as u32, resume_after);
-        targets::insert(tx, context.key, &Chunk { first, region, members }).await?;
+        targets::insert(tx, key, &Chunk { first, region, members }).await?;
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(super) struct Liveness {
 impl Liveness {
     /// Returns the sessions that have been silent for longer than their term, and by how much.
     pub fn observe(&mut self, pulses: Vec<Pulse>, elapsed: Duration) -> Vec<(SessionId, Duration)> {
-        let before = std::mem::take(&mut self.silences);
+        let before = std::mem::replace(&mut self.silences, HashMap::with_capacity(pulses.len()));
         let mut silent = Vec::new();
         for Pulse { session, heartbeats, term } in pulses {
             let silence = match before.get(&session) {

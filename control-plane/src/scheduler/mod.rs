@@ -5,6 +5,7 @@
 mod adoption;
 mod context;
 mod dispatch;
+mod ending;
 pub(crate) mod engine;
 mod fleet;
 pub(crate) mod inputs;
@@ -14,6 +15,7 @@ pub(crate) mod listing;
 mod liveness;
 mod protocol;
 pub(crate) mod queueing;
+mod recall;
 mod runner;
 pub(crate) mod spans;
 #[cfg(test)]

@@ -132,6 +132,7 @@ impl Service {
         &self,
         write: impl FnOnce(Self) -> F,
     ) -> Result<T> {
-        joined(tokio::spawn(write(self.clone()))).await?
+        let (store, write) = (self.store.clone(), write(self.clone()));
+        joined(tokio::spawn(async move { store.host(write).await })).await?
     }
 }

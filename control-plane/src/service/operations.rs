@@ -142,8 +142,7 @@ impl Service {
         let mut tx = self.store.read().await?;
         let (key, mut causes, mut from) = (find(&mut tx, set, id).await?.1.key, Causes::default(), 0);
         loop {
-            let failures =
-                results::by_position(&mut tx, key, from..Position::MAX, Some(ResultStatus::Failed), CHUNK).await?;
+            let failures = results::with_status(&mut tx, key, ResultStatus::Failed, from, CHUNK).await?;
             let Some(last) = failures.last() else { return Ok(causes.finish()) };
             from = last.position + 1;
             failures.into_iter().for_each(|failure| causes.add(failure.account, failure.region, failure.reason));
@@ -154,19 +153,22 @@ impl Service {
         &self,
         set: &SetRef,
         id: Option<&OperationId>,
+        with_targets: bool,
     ) -> Result<(OperationView, OperationDetails)> {
         let mut tx = self.store.read().await?;
         let (stored, operation) = find(&mut tx, set, id).await?;
-        let (change, mut set) = (operations::request(&mut tx, operation.key).await?.change, stored.set.clone());
-        let mut retain_stacks = matches!(change, Change::DeleteInstances { retain_stacks: true, .. });
+        let mut details = OperationDetails { set: stored.set.clone(), targets: None, retain_stacks: false };
+        // A request can be large.
+        if with_targets || operation.started_at.is_none() {
+            let change = operations::request(&mut tx, operation.key).await?.change;
+            details.retain_stacks = matches!(change, Change::DeleteInstances { retain_stacks: true, .. });
+            details.targets = change.targets().filter(|_| with_targets).cloned();
+        }
         if operation.started_at.is_some() {
             let plan = operations::plan(&mut tx, operation.key).await?;
-            (set.settings, retain_stacks) = (plan.settings, plan.retain_stacks);
+            (details.set.settings, details.retain_stacks) = (plan.settings, plan.retain_stacks);
         }
-        Ok((
-            view(&mut tx, &stored, operation).await?,
-            OperationDetails { set, targets: change.targets().cloned(), retain_stacks },
-        ))
+        Ok((view(&mut tx, &stored, operation).await?, details))
     }
 
     /// The cursor is the next position to look at.
@@ -206,8 +208,8 @@ async fn scan_results(
     let Some(rollout) = rollout else { return Ok(Page { items: Vec::new(), next: None }) };
     let total = rollout.total();
     let after = |result: &TargetResult| result.position + 1;
-    if status.is_some_and(ResultStatus::is_outcome) {
-        return Ok(Page::of(results::by_position(tx, key, from..total, status, size + 1).await?, size, after));
+    if let Some(status) = status.filter(|status| status.is_outcome()) {
+        return Ok(Page::of(results::with_status(tx, key, status, from, size + 1).await?, size, after));
     }
 
     let mut items = Vec::new();
@@ -217,7 +219,7 @@ async fn scan_results(
             return Ok(Page { items, next: Some(position) });
         }
         let chunk = targets::containing(tx, key, position).await?;
-        let recorded = results::by_position(tx, key, position..chunk.end(), None, usize::MAX).await?;
+        let recorded = results::at(tx, key, position..chunk.end()).await?;
         let mut recorded: HashMap<_, _> = recorded.into_iter().map(|result| (result.position, result)).collect();
         let results = chunk.targets_from(position).map(|Target { position, account, region, .. }| {
             recorded.remove(&position).unwrap_or_else(|| {

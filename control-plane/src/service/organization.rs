@@ -127,9 +127,10 @@ impl Service {
                 request: &request,
                 expected: None,
                 traceparent,
+                footprint: &footprint,
+                blocker: None,
             };
             let key = operations::insert(tx, new, stamp(caller)).await?;
-            queue::place(tx, key, &footprint, None).await?;
             queued.push((key, footprint));
             let operation = operations::get(tx, key).await?;
             views.push(view(tx, stored, operation).await?);

@@ -6,7 +6,8 @@ use super::operations::{find, view};
 use super::{OperationView, Service, SetRef, Submission, Submitted, stamp};
 use crate::error::Result;
 use crate::scheduler::{announce_end, launch};
-use crate::store::{operations, rollouts};
+use crate::store::operations::{self, End};
+use crate::store::rollouts;
 
 impl Service {
     pub async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<OperationView> {
@@ -22,14 +23,9 @@ impl Service {
                 operations::steer(&mut tx, before.key, (status, &preferences), &what, stamp).await?;
             }
             if status == OperationStatus::Stopped {
-                operations::end(
-                    &mut tx,
-                    before.key,
-                    (status, "cancelled before it started".to_owned()),
-                    None,
-                    stamp.at,
-                )
-                .await?;
+                let end =
+                    End { key: before.key, status, reason: "cancelled before it started".to_owned(), rollout: None };
+                operations::end(&mut tx, &[end], stamp.at).await?;
             }
             let after = operations::get(&mut tx, before.key).await?;
             let view = view(&mut tx, &stored, after).await?;

@@ -239,10 +239,11 @@ impl Service {
     ) -> Result<Vec<OperationView>> {
         let Submission { request, id, traceparent, .. } = submission;
         let stamp = stamp(&submission.set.caller);
-        let Sound { stored, footprint, blocker, start, .. } = match self.examine(tx, submission).await? {
-            Examined::Repeat(operations) => return Ok(operations),
-            Examined::Sound(sound) => *sound,
-        };
+        let Sound { stored, footprint, blocker, start, template, surroundings: Surroundings { population, .. } } =
+            match self.examine(tx, submission).await? {
+                Examined::Repeat(operations) => return Ok(operations),
+                Examined::Sound(sound) => *sound,
+            };
         if let Some(upload) = &submission.upload {
             upload.store(tx).await?;
         }
@@ -252,11 +253,19 @@ impl Service {
             None => sets::insert(tx, start.set.clone(), None, stamp).await?,
         };
         let expected = blocker.filter(|_| request.changes_set()).map(|_| &start.set);
-        let new = NewOperation { set: stored.key, id, action: start.plan.action, request, expected, traceparent };
+        let new = NewOperation {
+            set: stored.key,
+            id,
+            action: start.plan.action,
+            request,
+            expected,
+            traceparent,
+            footprint: &footprint,
+            blocker,
+        };
         let mut keys = vec![operations::insert(tx, new, stamp).await?];
-        queue::place(tx, keys[0], &footprint, blocker).await?;
         if blocker.is_none() {
-            launch::start(tx, &self.catalog, keys[0], (&stored, start), stamp).await?;
+            launch::start(tx, keys[0], (&stored, &population), (&start, &template), stamp).await?;
         }
         if let (Change::Apply { rules, .. }, Some(spared)) = (&request.change, spared) {
             let request = &Request {
@@ -271,9 +280,10 @@ impl Service {
                 request,
                 expected: None,
                 traceparent,
+                footprint: &footprint,
+                blocker: Some(keys[0]),
             };
             keys.push(operations::insert(tx, new, stamp).await?);
-            queue::place(tx, keys[1], &footprint, Some(keys[0])).await?;
         }
         let mut views = Vec::new();
         for key in keys {

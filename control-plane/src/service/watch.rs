@@ -75,6 +75,10 @@ impl Service {
     }
 }
 
+fn failures(view: &OperationView) -> u32 {
+    view.operation.rollout.as_ref().map_or(0, |rollout| rollout.counts(rollout.lanes()).failed)
+}
+
 impl Watch {
     async fn next(&mut self) -> Result<Option<Progress>> {
         let mut pause = SHORTEST_PAUSE;
@@ -88,7 +92,7 @@ impl Watch {
                 },
                 None => {}
             }
-            if let Some(progress) = self.look().await? {
+            if let Some(progress) = self.service.store.clone().host(self.look()).await? {
                 return Ok(Some(progress));
             }
         }
@@ -107,7 +111,13 @@ impl Watch {
         if self.sent.as_ref() == Some(&operation) && events.is_empty() {
             return Ok(None);
         }
-        let results = results::recorded_after(&mut tx, key, sequence, self.only, RESULTS_PER_MESSAGE).await?;
+        // Looking for failures means passing over every other result.
+        let has_none =
+            self.only == Some(ResultStatus::Failed) && failures(&operation) == self.sent.as_ref().map_or(0, failures);
+        let results = match has_none {
+            true => Vec::new(),
+            false => results::recorded_after(&mut tx, key, sequence, self.only, RESULTS_PER_MESSAGE).await?,
+        };
         let cut_off_at = results.last().filter(|_| results.len() == RESULTS_PER_MESSAGE).map(|last| last.sequence);
         let recorded = operation.operation.rollout.as_ref().map_or(0, |rollout| rollout.finished());
         self.cursor.result = cut_off_at.unwrap_or(recorded);

@@ -62,6 +62,14 @@ impl Row {
         value
     }
 
+    /// Reads a column further on, and leaves the row where it was.
+    pub fn peek<T: FromCell>(&mut self, ahead: usize) -> Result<T> {
+        self.next += ahead;
+        let value = T::read(self);
+        self.next -= ahead;
+        value
+    }
+
     pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T> {
         self.take().map(|Json(value)| value)
     }

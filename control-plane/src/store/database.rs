@@ -1,5 +1,6 @@
 //! Connections and transactions: the part of the store that knows which database it talks to.
 
+use std::future::poll_fn;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -7,29 +8,19 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use sqlx::migrate::Migrator;
-use sqlx::pool::PoolOptions;
 use sqlx::postgres::PgConnectOptions;
 use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
-use sqlx::{Connection, Executor, PgConnection, Pool, Postgres, SqliteConnection};
+use sqlx::{Connection, PgConnection, SqliteConnection};
 
 use super::column::Row;
 use super::keys::{self, Keys};
 use super::sql::{Sql, flush, sql};
-use super::{Result, StoreError, sqlite};
+use super::{Result, StoreError, postgres, sqlite};
 use crate::secret_file;
 
 pub(super) const READERS: u32 = 8;
 /// How long to wait for a connection or for the write lock before giving up on a request.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
-
-/// The lock is taken in its own statement, so that the next one sees what its last holder wrote.
-const POSTGRES_BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7450, 1)";
-
-/// A frozen replica must not keep the write lock. And every statement of a step has an index to
-/// use, which a plan made while the tables were small would otherwise ignore once they are large.
-const POSTGRES_WRITER_SETTINGS: &str = "
-    SET lock_timeout = '30s'; SET statement_timeout = '60s'; SET idle_in_transaction_session_timeout = '10s';
-    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -39,24 +30,31 @@ pub(crate) struct Store {
     schema: i64,
 }
 
-/// The writer is a pool of one, which queues this replica's writes fairly and reconnects.
 #[derive(Clone)]
 enum Pools {
     Sqlite { writer: Arc<sqlite::Pool>, readers: Arc<sqlite::Pool> },
-    Postgres { writer: Pool<Postgres>, readers: Pool<Postgres> },
+    Postgres(postgres::Pools),
 }
 
 /// Rolls back when dropped.
 pub(crate) struct Transaction {
     pub(super) open: Open,
     pub(super) keys: Arc<Keys>,
-    /// Each with the table that it changes.
-    pub(super) deferred: Vec<(&'static str, Sql)>,
+    pub(super) deferred: Vec<Sql>,
+    /// Absent if it only reads.
+    turn: Option<Turn>,
+}
+
+/// A write transaction's place among those of all replicas. Numbers count only within an era.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Turn {
+    pub(super) era: i64,
+    pub(super) number: i64,
 }
 
 pub(super) enum Open {
     Sqlite(sqlite::Transaction),
-    Postgres(sqlx::Transaction<'static, Postgres>),
+    Postgres(postgres::Transaction),
 }
 
 /// It accepts the migrations of a newer version. Those say themselves whether this one can go on.
@@ -64,10 +62,6 @@ fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
     migrator.set_ignore_missing(true);
     let schema = migrator.iter().map(|migration| migration.version).max().unwrap_or(0);
     (migrator, schema)
-}
-
-fn pool(connections: u32) -> PoolOptions<Postgres> {
-    PoolOptions::new().max_connections(connections).acquire_timeout(PATIENCE)
 }
 
 impl Store {
@@ -145,34 +139,42 @@ impl Store {
         let (migrator, schema) = tolerant(sqlx::migrate!("migrations/postgres"));
         migrator.run_direct(None, &mut connection, false).await?;
         connection.close().await?;
-        let writer = pool(1)
-            .test_before_acquire(false)
-            .after_connect(|connection, _| {
-                Box::pin(async { connection.execute(POSTGRES_WRITER_SETTINGS).await.map(drop) })
-            })
-            .connect_lazy_with(options.clone());
-        let pools = Pools::Postgres { writer, readers: pool(READERS).connect_lazy_with(options) };
-        Ok(Self { pools, keys: Arc::new(Keys::none()), schema })
+        Ok(Self { pools: Pools::Postgres(postgres::Pools::new(options)), keys: Arc::new(Keys::none()), schema })
+    }
+
+    /// For work of many statements. On SQLite it leaves the runtime once between two waits, and not
+    /// for each statement, which would keep dozens of threads busy with taking over from each other.
+    pub async fn host<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = Box::pin(work);
+        match self.pools {
+            Pools::Sqlite { .. } => poll_fn(|context| sqlite::blocking(|| work.as_mut().poll(context))).await,
+            Pools::Postgres(_) => work.await,
+        }
     }
 
     /// Waits for the write lock.
     pub async fn write(&self) -> Result<Transaction> {
-        let open = match &self.pools {
-            Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin().await?),
-            Pools::Postgres { writer, .. } => Open::Postgres(writer.begin_with(POSTGRES_BEGIN_WRITE).await?),
+        let (open, turn) = match &self.pools {
+            Pools::Sqlite { writer, .. } => {
+                let transaction = writer.begin().await?;
+                let turn = transaction.take_turn()?;
+                (Open::Sqlite(transaction), turn)
+            }
+            Pools::Postgres(pools) => {
+                let (transaction, turn) = pools.write().await?;
+                (Open::Postgres(transaction), turn)
+            }
         };
-        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new() })
+        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new(), turn: Some(turn) })
     }
 
     /// One consistent snapshot. It holds up no writer.
     pub async fn read(&self) -> Result<Transaction> {
         let open = match &self.pools {
             Pools::Sqlite { readers, .. } => Open::Sqlite(readers.begin().await?),
-            Pools::Postgres { readers, .. } => {
-                Open::Postgres(readers.begin_with("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY").await?)
-            }
+            Pools::Postgres(pools) => Open::Postgres(pools.read().await?),
         };
-        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new() })
+        Ok(Transaction { open, keys: self.keys.clone(), deferred: Vec::new(), turn: None })
     }
 
     pub async fn close(&self) {
@@ -182,20 +184,26 @@ impl Store {
                 readers.close().await;
                 writer.close().await;
             }
-            Pools::Postgres { writer, readers } => {
-                readers.close().await;
-                writer.close().await;
-            }
+            Pools::Postgres(pools) => pools.close().await,
         }
     }
 }
 
 impl Transaction {
+    pub fn turn(&self) -> Option<Turn> {
+        self.turn
+    }
+
+    /// Whether nobody can have written between that turn and this one.
+    pub fn follows(&self, earlier: Option<Turn>) -> bool {
+        earlier.is_some_and(|Turn { era, number }| self.turn == Some(Turn { era, number: number + 1 }))
+    }
+
     pub async fn commit(mut self) -> Result<()> {
         flush(&mut self).await?;
         match self.open {
             Open::Sqlite(transaction) => transaction.commit(),
-            Open::Postgres(transaction) => Ok(transaction.commit().await?),
+            Open::Postgres(transaction) => transaction.commit().await,
         }
     }
 }

@@ -76,6 +76,15 @@ pub(super) async fn of_operation(
     .await
 }
 
+pub(super) async fn of_endings(tx: &mut Transaction, operations: &[OperationKey]) -> Result<()> {
+    sql("INSERT INTO event (set_id, kind, actor, happened_at, operation, revision, status, detail)
+         SELECT set_id, ?, requested_by, ended_at, id, revision, status, reason FROM operation WHERE id IN ? ORDER BY id")
+    .bind(Kind::OperationEnded)
+    .list(operations)
+    .execute(tx)
+    .await
+}
+
 pub async fn of_outcomes(tx: &mut Transaction, all: impl Iterator<Item = &Outcomes>, now: Time) -> Result<()> {
     let row = |Outcomes { set, operation, revision, actor, sequences }: &Outcomes| {
         [set.cell(), operation.cell(), revision.cell(), actor.cell(), sequences.start().cell(), sequences.end().cell()]
@@ -85,7 +94,7 @@ pub async fn of_outcomes(tx: &mut Transaction, all: impl Iterator<Item = &Outcom
     .bind(Kind::InstanceChanged)
     .bind(now)
     .batch(["set_id", "operation", "revision", "actor", "first_sequence", "last_sequence"], all.map(row))
-    .defer("event", tx)
+    .execute(tx)
     .await
 }
 

@@ -1,6 +1,6 @@
 //! Stack instances. Everything here takes or gives a bounded batch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use stackfleet_domain::{
     AccountId, DetailedStatus, DriftStatus, Driver, Instance, InstanceFilter, InstanceKey, InstanceState,
@@ -84,14 +84,33 @@ pub async fn by_accounts(
     region: &Region,
     accounts: &[&AccountId],
 ) -> Result<Vec<Instance>> {
+    let (Some(first), Some(last)) = (accounts.iter().min(), accounts.iter().max()) else { return Ok(Vec::new()) };
+    // Mostly there are few others among them, and then one pass costs far less than a lookup for each.
+    let most = 2 * accounts.len();
+    let span =
+        select().push("WHERE set_id = ? AND region = ? AND account >= ? AND account <= ? ORDER BY account LIMIT ?");
+    let wanted: HashSet<_> = accounts.iter().copied().collect();
+    // The others are not decoded: one of them may be damaged.
+    let read_wanted = |row: &mut Row| {
+        let account: AccountId = row.peek(1)?;
+        Ok((wanted.contains(&account).then(|| read(row)).transpose()?, account))
+    };
+    let rows = span.bind(set).bind(region).bind(first).bind(last).bind(most).rows(tx, read_wanted).await?;
+    let reached = rows.get(most - 1).map(|(_, account)| account.clone());
+    let mut found: Vec<_> = rows.into_iter().filter_map(|(instance, _)| instance).collect();
+    let Some(reached) = reached else { return Ok(found) };
+    let rest: Vec<_> =
+        wanted.into_iter().filter(|account| **account > reached).map(|account| [account.cell()]).collect();
+
     // Given a list for an index's last column, PostgreSQL would scan the whole region.
     let keys =
         sql("SELECT (SELECT id FROM instance WHERE set_id = ? AND region = ? AND account = batch.account) FROM ?")
             .bind(set)
             .bind(region)
-            .batch(["account"], accounts.iter().map(|account| [account.cell()]));
+            .batch(["account"], rest);
     let keys: Vec<_> = keys.column::<Option<InstanceKey>>(tx).await?.into_iter().flatten().collect();
-    by_keys(tx, &keys).await
+    found.extend(by_keys(tx, &keys).await?);
+    Ok(found)
 }
 
 /// In order of account. `filter` is applied to the stored state, and its region is ignored.
@@ -311,7 +330,7 @@ pub async fn update(tx: &mut Transaction, updates: &[InstanceUpdate]) -> Result<
         updates.iter().map(row),
     )
     .join_by_id("instance")
-    .defer("instance", tx)
+    .execute(tx)
     .await
 }
 

@@ -84,16 +84,23 @@ pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
             ],
             leases.iter().map(row),
         )
-        .defer("lease", tx)
+        .execute(tx)
         .await
 }
 
 /// Returns only those that were still there, so that a report counts once however often it is sent.
-pub async fn remove(tx: &mut Transaction, ids: &[LeaseId]) -> Result<Vec<Lease>> {
+pub async fn take(tx: &mut Transaction, ids: &[LeaseId]) -> Result<Vec<Lease>> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
     sql("DELETE FROM lease WHERE id IN ? RETURNING").push(COLUMNS).list(ids).rows(tx, read).await
+}
+
+pub async fn delete(tx: &mut Transaction, ids: &[LeaseId]) -> Result<()> {
+    if ids.is_empty() {
+        return Ok(());
+    }
+    sql("DELETE FROM lease WHERE id IN ?").list(ids).execute(tx).await
 }
 
 pub async fn get(tx: &mut Transaction, id: LeaseId) -> Result<Option<Lease>> {

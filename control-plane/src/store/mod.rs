@@ -16,6 +16,7 @@ pub(crate) mod operations;
 pub(crate) mod organization;
 #[cfg(test)]
 pub(crate) mod plans;
+mod postgres;
 pub(crate) mod queue;
 pub(crate) mod results;
 pub(crate) mod rollouts;
@@ -28,10 +29,12 @@ pub(crate) mod targets;
 pub(crate) mod templates;
 #[cfg(test)]
 pub(crate) mod testing;
+#[cfg(test)]
+mod tests;
 
 use stackfleet_domain::{OperationKey, Time};
 
-pub(crate) use self::database::{Store, Transaction};
+pub(crate) use self::database::{Store, Transaction, Turn};
 
 /// Who made a change, and when.
 #[derive(Clone, Copy)]

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use stackfleet_domain::{
-    Action, OperationId, OperationKey, OperationStatus, Plan, Preferences, Request, Revision, Rollout, Scope,
-    Selection, SetKey, SetName, StackSet, Start, Time,
+    Action, Footprint, OperationId, OperationKey, OperationStatus, Plan, Preferences, Request, Revision, Rollout,
+    Scope, Selection, SetKey, SetName, StackSet, Start, Time,
 };
 
-use super::column::{Json, Row, Sealed};
+use super::column::{Json, Row, Sealed, ToCell};
 use super::events::{self, Kind};
 use super::sql::{Sql, sql};
 use super::{Result, Stamp, Transaction, queue};
@@ -48,6 +48,26 @@ pub struct NewOperation<'a> {
     /// The set as it will leave it, if it has to wait and changes it.
     pub expected: Option<&'a StackSet>,
     pub traceparent: &'a str,
+    pub footprint: &'a Footprint,
+    pub blocker: Option<OperationKey>,
+}
+
+/// What never changes about an operation once it has started.
+pub struct Started {
+    pub id: OperationId,
+    pub set: SetKey,
+    pub requested_by: String,
+    pub traceparent: String,
+    pub plan: Plan,
+}
+
+/// How an operation ends.
+pub struct End<'a> {
+    pub key: OperationKey,
+    pub status: OperationStatus,
+    pub reason: String,
+    /// Absent if it never started.
+    pub rollout: Option<&'a Rollout>,
 }
 
 fn select() -> Sql {
@@ -145,15 +165,18 @@ pub async fn unfinished(
         .await
 }
 
-/// It must then be given its place in the queue.
 pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, stamp: Stamp<'_>) -> Result<OperationKey> {
+    let (lowest, highest) = new.footprint.bounds();
     let key = sql("INSERT INTO operation (set_id, public_id, action, status, reason, is_automatic, lowest_account,
-                       highest_account, preferences, expected, traceparent, requested_by, created_at)
-         VALUES (?, ?, ?, 'QUEUED', '', ?, '', '', ?, ?, ?, ?, ?) RETURNING id")
+                       highest_account, blocked_by, preferences, expected, traceparent, requested_by, created_at)
+         VALUES (?, ?, ?, 'QUEUED', '', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id")
     .bind(new.set)
     .bind(new.id)
     .bind(new.action)
     .bind(new.request.change.movement().is_some())
+    .bind(lowest)
+    .bind(highest)
+    .bind(new.blocker)
     .bind(Json(&new.request.preferences))
     .bind(new.expected.map(|set| Sealed(Json((&set.definition, &set.settings)))))
     .bind(new.traceparent)
@@ -166,6 +189,7 @@ pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, stamp: Stamp<'_
         .bind(Sealed(Json(new.request)))
         .execute(tx)
         .await?;
+    queue::set_footprint(tx, key, new.footprint).await?;
     events::of_operation(tx, key, (Kind::OperationRequested, ""), (None, stamp.at)).await?;
     Ok(key)
 }
@@ -176,6 +200,23 @@ pub async fn request(tx: &mut Transaction, key: OperationKey) -> Result<Request>
 
 pub async fn plan(tx: &mut Transaction, key: OperationKey) -> Result<Plan> {
     sql("SELECT plan FROM operation_plan WHERE operation = ?").bind(key).one(tx, Row::take_sealed_json).await
+}
+
+pub async fn started(tx: &mut Transaction, key: OperationKey) -> Result<Started> {
+    let read = |row: &mut Row| {
+        Ok(Started {
+            id: row.take()?,
+            set: row.take()?,
+            requested_by: row.take()?,
+            traceparent: row.take()?,
+            plan: row.take_sealed_json()?,
+        })
+    };
+    sql("SELECT public_id, set_id, requested_by, traceparent, plan
+         FROM operation JOIN operation_plan ON operation_plan.operation = id WHERE id = ?")
+    .bind(key)
+    .one(tx, read)
+    .await
 }
 
 pub async fn selection(tx: &mut Transaction, key: OperationKey) -> Result<Selection> {
@@ -222,25 +263,22 @@ pub async fn count_unfinished(tx: &mut Transaction) -> Result<Vec<(OperationStat
     select.rows(tx, |row| Ok((row.take()?, row.take()?))).await
 }
 
-/// Also has the scheduler look again at the operations that this one blocked.
-pub async fn end(
-    tx: &mut Transaction,
-    key: OperationKey,
-    (status, reason): (OperationStatus, String),
-    rollout: Option<&Rollout>,
-    now: Time,
-) -> Result<()> {
-    sql("UPDATE operation SET status = ?, reason = ?, final_rollout = ?, ended_at = ?, blocked_by = NULL,
-             expected = NULL
-         WHERE id = ?")
-    .bind(status)
-    .bind(&reason)
-    .bind(rollout.map(Json))
+/// Also has the scheduler look again at the operations that these blocked.
+pub async fn end(tx: &mut Transaction, ends: &[End<'_>], now: Time) -> Result<()> {
+    if ends.is_empty() {
+        return Ok(());
+    }
+    let keys: Vec<_> = ends.iter().map(|end| end.key).collect();
+    let row = |end: &End<'_>| [end.key.cell(), end.status.cell(), end.reason.cell(), end.rollout.map(Json).cell()];
+    sql("UPDATE operation SET status = batch.status, reason = batch.reason, final_rollout = batch.rollout,
+             ended_at = ?, blocked_by = NULL, expected = NULL
+         FROM ?")
     .bind(now)
-    .bind(key)
+    .batch(["id", "status", "reason", "rollout"], ends.iter().map(row))
+    .join_by_id("operation")
     .execute(tx)
     .await?;
-    sql("DELETE FROM rollout WHERE id = ?").bind(key).execute(tx).await?;
-    events::of_operation(tx, key, (Kind::OperationEnded, &reason), (None, now)).await?;
-    queue::release(tx, key).await
+    sql("DELETE FROM rollout WHERE id IN ?").list(&keys).execute(tx).await?;
+    events::of_endings(tx, &keys).await?;
+    queue::release(tx, &keys).await
 }

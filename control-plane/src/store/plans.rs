@@ -6,40 +6,49 @@ use std::collections::BTreeMap;
 use super::Transaction;
 use super::column::Row;
 use super::database::Open;
-use super::sql::{Sql, sql};
+use super::sql::Sql;
+
+pub struct Plan {
+    /// In the database's own words.
+    pub text: String,
+    /// The tables that it would read from end to end.
+    pub scanned: Vec<String>,
+    /// Whether it would read all that matches before it gives the first row.
+    pub sorts: bool,
+}
 
 thread_local! {
     /// A test's runtime has one thread, so this also covers the tasks that it spawns.
-    static SCANS: RefCell<Option<BTreeMap<String, Vec<String>>>> = const { RefCell::new(None) };
+    static PLANS: RefCell<Option<BTreeMap<String, Plan>>> = const { RefCell::new(None) };
 }
 
-/// Each statement that `work` runs, with the tables that it would read from end to end.
-pub async fn scans(work: impl Future) -> BTreeMap<String, Vec<String>> {
-    SCANS.set(Some(BTreeMap::new()));
+/// Each statement that `work` runs, with its plan.
+pub async fn of(work: impl Future) -> BTreeMap<String, Plan> {
+    PLANS.set(Some(BTreeMap::new()));
     work.await;
-    SCANS.take().unwrap()
+    PLANS.take().unwrap()
 }
 
 pub(super) async fn note(statement: &Sql, tx: &mut Transaction) {
-    if SCANS.with_borrow(Option::is_none) {
+    if PLANS.with_borrow(Option::is_none) {
         return;
     }
     let mut explain = statement.clone();
-    let scanned = if matches!(tx.open, Open::Sqlite(_)) {
+    let plan = if matches!(tx.open, Open::Sqlite(_)) {
         explain.text.insert_str(0, "EXPLAIN QUERY PLAN ");
         let read = |row: &mut Row| (row.take::<i64>(), row.take::<i64>(), row.take::<i64>(), row.take::<String>()).3;
-        let steps = explain.run(tx, read).await.unwrap();
-        steps.iter().filter_map(|step| step.strip_prefix("SCAN ")).map(first_word).collect()
+        let text = explain.run(tx, read).await.unwrap().join("\n");
+        let scanned = text.lines().filter_map(|step| step.strip_prefix("SCAN ")).map(first_word).collect();
+        Plan { scanned, sorts: text.contains("TEMP B-TREE FOR ORDER BY"), text }
     } else {
-        // A test's tables are so small that a scan would be the best plan. This leaves those that must be.
-        sql("SET LOCAL enable_seqscan = off").run(tx, |_| Ok(())).await.unwrap();
         explain.text.insert_str(0, "EXPLAIN ");
-        let plan = explain.run(tx, Row::take::<String>).await.unwrap().join("\n");
-        let nodes = plan.split("->").filter(|node| !node.contains("Index Cond") && !node.contains("Recheck Cond"));
+        let text = explain.run(tx, Row::take::<String>).await.unwrap().join("\n");
+        let nodes = text.split("->").filter(|node| !node.contains("Index Cond") && !node.contains("Recheck Cond"));
         let nodes = nodes.filter_map(|node| node.lines().next()?.split_once(" on "));
-        nodes.filter(|(kind, _)| kind.contains("Scan")).map(|(_, table)| first_word(table)).collect()
+        let scanned = nodes.filter(|(kind, _)| kind.contains("Scan")).map(|(_, table)| first_word(table)).collect();
+        Plan { scanned, sorts: text.contains("Sort Key"), text }
     };
-    SCANS.with_borrow_mut(|scans| scans.as_mut().unwrap().insert(statement.text.clone(), scanned));
+    PLANS.with_borrow_mut(|plans| plans.as_mut().unwrap().insert(statement.text.clone(), plan));
 }
 
 fn first_word(text: &str) -> String {

@@ -94,6 +94,10 @@ pub async fn place(
     let (lowest, highest) = footprint.bounds();
     let update = sql("UPDATE operation SET blocked_by = ?, lowest_account = ?, highest_account = ? WHERE id = ?");
     update.bind(blocker).bind(lowest).bind(highest).bind(key).execute(tx).await?;
+    set_footprint(tx, key, footprint).await
+}
+
+pub(super) async fn set_footprint(tx: &mut Transaction, key: OperationKey, footprint: &Footprint) -> Result<()> {
     sql("INSERT INTO operation_footprint (operation, footprint) VALUES (?, ?)
          ON CONFLICT (operation) DO UPDATE SET footprint = excluded.footprint")
     .bind(key)
@@ -102,19 +106,22 @@ pub async fn place(
     .await
 }
 
-/// Has the scheduler look again at those that waited for the operation, and at one that waited for room.
-pub(super) async fn release(tx: &mut Transaction, ended: OperationKey) -> Result<()> {
-    sql("DELETE FROM operation_footprint WHERE operation = ?").bind(ended).execute(tx).await?;
-    sql("UPDATE operation SET blocked_by = NULL WHERE status = 'QUEUED' AND blocked_by = ?")
-        .bind(ended)
+/// Has the scheduler look again at those that waited for these operations, and for each at one that waited for room.
+pub(super) async fn release(tx: &mut Transaction, ended: &[OperationKey]) -> Result<()> {
+    sql("DELETE FROM operation_footprint WHERE operation IN ?").list(ended).execute(tx).await?;
+    sql("UPDATE operation SET blocked_by = NULL WHERE status = 'QUEUED' AND blocked_by IN ?")
+        .list(ended)
         .execute(tx)
         .await?;
-    sql("UPDATE operation SET blocked_by = NULL WHERE id = (
-             SELECT id FROM operation
-             WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = (SELECT set_id FROM operation WHERE id = ?)
-             ORDER BY id LIMIT 1)")
-    .bind(NO_ROOM)
-    .bind(ended)
-    .execute(tx)
-    .await
+    let crowded = sql("SELECT set_id FROM operation AS ended WHERE id IN ?
+         AND EXISTS (SELECT 1 FROM operation WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = ended.set_id)");
+    for set in crowded.list(ended).bind(NO_ROOM).column::<SetKey>(tx).await? {
+        sql("UPDATE operation SET blocked_by = NULL WHERE id = (
+                 SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = ? ORDER BY id LIMIT 1)")
+        .bind(NO_ROOM)
+        .bind(set)
+        .execute(tx)
+        .await?;
+    }
+    Ok(())
 }

@@ -105,22 +105,35 @@ pub async fn insert(tx: &mut Transaction, results: &[(OperationKey, TargetResult
             ],
             results.iter().map(row),
         )
-        .defer("result", tx)
+        .execute(tx)
         .await
 }
 
-pub async fn by_position(
+pub async fn at(
     tx: &mut Transaction,
     operation: OperationKey,
     positions: Range<Position>,
-    status: Option<ResultStatus>,
+) -> Result<Vec<TargetResult>> {
+    let select = select(operation, None).push("AND position >= ? AND position < ?");
+    select.bind(positions.start).bind(positions.end).rows(tx, read).await
+}
+
+/// In order of position.
+pub async fn with_status(
+    tx: &mut Transaction,
+    operation: OperationKey,
+    status: ResultStatus,
+    from: Position,
     most: usize,
 ) -> Result<Vec<TargetResult>> {
-    // Spelled out, so that the index of the exceptions can be used.
-    let is_exception = status.is_some_and(|status| status != ResultStatus::Succeeded);
-    let select = select(operation, status).push(if is_exception { "AND status <> 'SUCCEEDED'" } else { "" });
-    let select = select.push("AND position >= ? AND position < ? ORDER BY position LIMIT ?");
-    select.bind(positions.start).bind(positions.end).bind(most).rows(tx, read).await
+    let select = sql("SELECT").push(COLUMNS).push("FROM result");
+    let select = match status {
+        ResultStatus::Succeeded => select.push("WHERE"),
+        // The condition is spelled out, so that the index can be used.
+        _ => select.indexed_by("result_exceptions").push("WHERE status <> 'SUCCEEDED' AND"),
+    };
+    let select = select.push("operation = ? AND status = ? AND position >= ? ORDER BY position LIMIT ?");
+    select.bind(operation).bind(status).bind(from).bind(most).rows(tx, read).await
 }
 
 pub async fn recorded_after(

@@ -98,7 +98,7 @@ pub async fn insert(tx: &mut Transaction, set: SetKey, running: &Running) -> Res
     .await
 }
 
-pub async fn update(tx: &mut Transaction, rollouts: &[Running]) -> Result<()> {
+pub async fn update(tx: &mut Transaction, rollouts: impl IntoIterator<Item = &Running>) -> Result<()> {
     let row = |running: &Running| {
         let Running { key, served_at, leases_issued, rollout, .. } = running;
         [
@@ -116,10 +116,10 @@ pub async fn update(tx: &mut Transaction, rollouts: &[Running]) -> Result<()> {
          FROM ?")
     .batch(
         ["id", "ready_for", "in_flight", "served_at", "leases_issued", "state", "alarm_at"],
-        rollouts.iter().map(row),
+        rollouts.into_iter().map(row),
     )
     .join_by_id("rollout")
-    .defer("rollout", tx)
+    .execute(tx)
     .await
 }
 

@@ -107,9 +107,8 @@ pub async fn existing(tx: &mut Transaction, ids: impl IntoIterator<Item = Sessio
     sql("SELECT id FROM worker_session WHERE id IN ?").list(ids).column(tx).await
 }
 
-/// Returns those that still exist.
-pub async fn beat(tx: &mut Transaction, ids: impl IntoIterator<Item = SessionId>) -> Result<Vec<SessionId>> {
-    sql("UPDATE worker_session SET heartbeats = heartbeats + 1 WHERE id IN ? RETURNING id").list(ids).column(tx).await
+pub async fn beat(tx: &mut Transaction, ids: impl IntoIterator<Item = SessionId>) -> Result<()> {
+    sql("UPDATE worker_session SET heartbeats = heartbeats + 1 WHERE id IN ?").list(ids).execute(tx).await
 }
 
 pub async fn pulses(tx: &mut Transaction) -> Result<Vec<Pulse>> {

@@ -69,8 +69,9 @@ pub async fn get(tx: &mut Transaction, key: SetKey) -> Result<StoredSet> {
     select().push("WHERE id = ?").bind(key).one(tx, read).await
 }
 
-pub async fn name(tx: &mut Transaction, key: SetKey) -> Result<SetName> {
-    sql("SELECT name FROM stack_set WHERE id = ?").bind(key).one(tx, Row::take).await
+pub async fn names(tx: &mut Transaction, keys: impl IntoIterator<Item = SetKey>) -> Result<BTreeMap<SetKey, SetName>> {
+    let select = sql("SELECT id, name FROM stack_set WHERE id IN ?").list(keys);
+    Ok(select.rows(tx, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
 }
 
 /// Without `uuid`, only an active set is found.

@@ -34,6 +34,8 @@ enum Argument {
     },
     /// The condition that joins this table to `batch` by id.
     JoinById(&'static str),
+    /// After a table: the index that SQLite must use.
+    Index(&'static str),
 }
 
 pub(super) fn sql(text: &'static str) -> Sql {
@@ -78,28 +80,60 @@ impl Sql {
         self.push("WHERE ?").with(Argument::JoinById(table))
     }
 
+    /// For where SQLite, which keeps no statistics here, would choose another.
+    pub fn indexed_by(self, index: &'static str) -> Self {
+        self.push("?").with(Argument::Index(index))
+    }
+
     fn with(mut self, argument: Argument) -> Self {
         self.arguments.push(argument);
         self
     }
 
+    /// To save PostgreSQL a round trip, it goes with the next statement that returns something, or with
+    /// the commit. If it fails, so does that.
     pub async fn execute(self, transaction: &mut Transaction) -> Result<()> {
-        self.rows(transaction, |_| Ok(())).await.map(drop)
+        debug_assert!(["INSERT INTO", "UPDATE", "DELETE FROM"].iter().any(|verb| self.text.starts_with(verb)));
+        if matches!(transaction.open, Open::Sqlite(_)) || self.has_empty_batch() {
+            return self.rows(transaction, |_| Ok(())).await.map(drop);
+        }
+        self.wait_for_changes(transaction).await?;
+        transaction.deferred.push(self);
+        Ok(())
     }
 
-    /// For a statement that uses `table` alone. PostgreSQL gets several of these in one round trip,
-    /// before the next other statement or the commit.
-    pub async fn defer(self, table: &'static str, transaction: &mut Transaction) -> Result<()> {
-        if matches!(transaction.open, Open::Sqlite(_)) || self.has_empty_batch() {
-            return self.execute(transaction).await;
-        }
-        if transaction.deferred.iter().any(|(other, _)| *other == table) {
+    /// The parts of one statement do not see each other's changes, so those that this one needs must run first.
+    async fn wait_for_changes(&self, transaction: &mut Transaction) -> Result<()> {
+        let changed = || transaction.deferred.iter().filter_map(|earlier| earlier.tables().next());
+        if !transaction.deferred.is_empty() && self.tables().any(|table| changed().any(|other| other == table)) {
             flush(transaction).await?;
         }
         #[cfg(test)]
-        super::plans::note(&self, transaction).await;
-        transaction.deferred.push((table, self));
+        super::plans::note(self, transaction).await;
         Ok(())
+    }
+
+    /// If it changes one, that is the first. This holds because keywords are in upper case, no join is
+    /// written with a comma, and the schema has no cascade or trigger.
+    fn tables(&self) -> impl Iterator<Item = &str> {
+        let words = || self.text.split([' ', '\n', '(', ')']).filter(|word| !word.is_empty());
+        let pairs = words().zip(words().skip(1));
+        pairs.filter(|(word, _)| matches!(*word, "FROM" | "JOIN" | "INTO" | "UPDATE")).map(|(_, table)| table)
+    }
+
+    /// One statement that also does what `changes` do.
+    fn after(self, changes: Vec<Self>) -> Self {
+        if changes.is_empty() {
+            return self;
+        }
+        let mut all = sql("WITH");
+        for (index, change) in changes.into_iter().enumerate() {
+            let _ = write!(all.text, "{} change_{index} AS ({}) ", if index == 0 { "" } else { "," }, change.text);
+            all.arguments.extend(change.arguments);
+        }
+        all.text.push_str(&self.text);
+        all.arguments.extend(self.arguments);
+        all
     }
 
     fn has_empty_batch(&self) -> bool {
@@ -110,10 +144,8 @@ impl Sql {
         if self.has_empty_batch() {
             return Ok(Vec::new());
         }
-        flush(transaction).await?;
-        #[cfg(test)]
-        super::plans::note(&self, transaction).await;
-        self.run(transaction, read).await
+        self.wait_for_changes(transaction).await?;
+        self.after(std::mem::take(&mut transaction.deferred)).run(transaction, read).await
     }
 
     pub(super) async fn run<T>(
@@ -128,7 +160,7 @@ impl Sql {
                 self.on_sqlite(transaction)?.into_iter().map(Cells::Sqlite).map(read).collect()
             }
             Open::Postgres(transaction) => {
-                let rows = self.for_postgres().fetch_all(&mut **transaction).await?;
+                let rows = self.for_postgres().fetch_all(transaction.connection()).await?;
                 rows.into_iter().map(Cells::Postgres).map(read).collect()
             }
         }
@@ -154,7 +186,7 @@ impl Sql {
         let cells = self.arguments.iter_mut().flat_map(|argument| match argument {
             Argument::One(cell) => std::slice::from_mut(cell),
             Argument::List { items: cells, .. } | Argument::Batch { cells, .. } => cells,
-            Argument::JoinById(_) => &mut [],
+            Argument::JoinById(_) | Argument::Index(_) => &mut [],
         });
         for cell in cells {
             if let Cell::Secret(text) = cell {
@@ -186,6 +218,7 @@ impl Sql {
                     write!(text, "batch")
                 }
                 Argument::JoinById(table) => write!(text, "{table}.id = batch.id"),
+                Argument::Index(index) => write!(text, "INDEXED BY {index}"),
             }
         });
         match batch {
@@ -218,11 +251,13 @@ impl Sql {
                         .into_iter()
                         .zip((0..columns.len()).cycle())
                         .for_each(|(cell, column)| arrays[column].push(cell));
+                    // In a select list the arrays are read in step. After FROM, each would be copied to a table first.
                     let arrays: Vec<_> = arrays.into_iter().map(placeholder).collect();
-                    write!(text, "unnest({}) AS batch({})", arrays.join(", "), columns.join(", "))
+                    write!(text, "(SELECT unnest({})) AS batch({})", arrays.join("), unnest("), columns.join(", "))
                 }
                 // Given `=`, the planner may scan the table's whole index, if it last saw it small.
                 Argument::JoinById(table) => write!(text, "{table}.id = ANY(ARRAY[batch.id])"),
+                Argument::Index(_) => Ok(()),
             }
         });
         values.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
@@ -248,22 +283,17 @@ impl Sql {
     }
 }
 
-/// Runs the deferred statements as the parts of one.
+/// Runs the deferred statements.
 pub(super) async fn flush(transaction: &mut Transaction) -> Result<()> {
-    let Some((_, last)) = transaction.deferred.pop() else { return Ok(()) };
-    let mut all = sql("");
-    for (index, (table, part)) in transaction.deferred.drain(..).enumerate() {
-        let _ = write!(all.text, "{} changed_{table} AS ({}) ", if index == 0 { "WITH" } else { "," }, part.text);
-        all.arguments.extend(part.arguments);
-    }
-    all.text.push_str(&last.text);
-    all.arguments.extend(last.arguments);
-    all.run(transaction, |_| Ok(())).await.map(drop)
+    let Some(last) = transaction.deferred.pop() else { return Ok(()) };
+    last.after(std::mem::take(&mut transaction.deferred)).run(transaction, |_| Ok(())).await.map(drop)
 }
 
 /// Puts numbered parameters in the place of the table `batch`.
 fn for_one_row(text: &str, columns: &[&str]) -> String {
     let text = text.replace("FROM batch CROSS JOIN", "FROM").replace("FROM batch", "");
+    // Otherwise SQLite copies each page that a row touches, to be able to undo that run alone.
+    let text = text.replace("INSERT INTO", "INSERT OR ROLLBACK INTO");
     let mut parts = text.split("batch.");
     let mut result = parts.next().unwrap_or_default().to_owned();
     for part in parts {

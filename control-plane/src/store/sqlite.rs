@@ -2,20 +2,23 @@
 //! spends more on handing over each statement and row than SQLite does on them.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use rusqlite::config::DbConfig;
 use rusqlite::types::{ToSqlOutput, ValueRef};
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::column::Cell;
-use super::database::{PATIENCE, READERS};
+use super::database::{PATIENCE, READERS, Turn};
 use super::{Result, StoreError};
 
+/// With a longer log, a page that many steps change is copied to the file less often.
 const WRITER_SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -32768";
+    PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4000";
 const READER_SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
 const PREPARED_STATEMENTS: usize = 256;
 /// How often to ask for the write lock while another process has it.
@@ -27,6 +30,7 @@ pub(super) struct Pool {
     size: u32,
     turns: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
+    begun: AtomicI64,
 }
 
 /// Rolls back when dropped.
@@ -37,7 +41,7 @@ pub(super) struct Transaction {
 }
 
 /// Lets the runtime's other tasks move to another thread meanwhile.
-fn blocking<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
         _ => work(),
@@ -55,7 +59,14 @@ impl Pool {
 
     fn new(path: &Path, is_writer: bool, size: u32) -> Arc<Self> {
         let turns = Arc::new(Semaphore::new(size as usize));
-        Arc::new(Self { path: path.to_owned(), is_writer, size, turns, idle: Mutex::default() })
+        Arc::new(Self {
+            path: path.to_owned(),
+            is_writer,
+            size,
+            turns,
+            idle: Mutex::default(),
+            begun: AtomicI64::new(0),
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -72,6 +83,8 @@ impl Pool {
         connection.busy_timeout(PATIENCE)?;
         connection.execute_batch(if self.is_writer { WRITER_SETTINGS } else { READER_SETTINGS })?;
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
+        // Or a statement with a LIMIT is planned anew each time that it runs.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         if self.is_writer {
             // `begin` does the waiting, where it can be cancelled.
             connection.busy_timeout(Duration::ZERO)?;
@@ -113,6 +126,12 @@ impl Transaction {
 
     fn command(&self, text: &str) -> Result<()> {
         Ok(self.connection().prepare_cached(text)?.raw_execute().map(drop)?)
+    }
+
+    /// The era changes when another connection commits.
+    pub fn take_turn(&self) -> Result<Turn> {
+        let era = self.connection().prepare_cached("PRAGMA data_version")?.query_one([], |row| row.get(0))?;
+        Ok(Turn { era, number: self.pool.begun.fetch_add(1, Ordering::Relaxed) })
     }
 
     /// Runs the statement once for each of `runs`, whose cells are its first parameters. `shared` are the rest.

@@ -1,5 +1,5 @@
 use stackfleet_domain::*;
-use stackfleet_template::Template;
+use stackfleet_template::{MASK, Template};
 
 const TEMPLATE: &str = "
 Parameters:

@@ -359,7 +359,8 @@ impl Session {
 
     async fn operation(&self, fields: &mut Fields) -> Result<DescribeOperationResponse> {
         let ((scope, stack_set), operation_id) = (self.set()?, required(fields, "OperationId")?);
-        call!(self, Sets.describe_operation(DescribeOperationRequest { scope, stack_set, operation_id }))
+        let request = DescribeOperationRequest { scope, stack_set, operation_id, include_targets: true };
+        call!(self, Sets.describe_operation(request))
     }
 
     async fn describe_operation(&self, mut fields: Fields) -> Result<Json> {
@@ -405,6 +406,7 @@ impl Session {
                 scope: scope.clone(),
                 stack_set: stack_set.clone(),
                 operation_id: operation_id.clone(),
+                include_targets: false,
             };
             let operation = call!(self, Sets.describe_operation(request))?.operation.unwrap_or_default();
             wants_skipped = operation.counts.unwrap_or_default().skipped > 0;

@@ -14,6 +14,7 @@ use super::weight::{self, MAX_ITEMS};
 use crate::error::Result;
 use crate::gate::Gate;
 use crate::metrics::METRICS;
+use crate::service::Service;
 
 fn permission(method: &str) -> Option<Permission> {
     Some(match method {
@@ -58,14 +59,14 @@ fn permission(method: &str) -> Option<Permission> {
 }
 
 /// It decides before the message is read, so a stranger cannot make the server hold a large one.
-pub(super) async fn guard(State(gate): State<Arc<Gate>>, mut request: Request, next: Next) -> Response {
+pub(super) async fn guard(State(service): State<Service>, mut request: Request, next: Next) -> Response {
     let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
     let Some(permission) = permission(&method) else {
         return Status::unimplemented("there is no such method").into_http();
     };
     let start = Instant::now();
-    let response = match admit(&gate, &mut request, permission).await {
-        Ok(()) => next.run(request).await,
+    let response = match admit(&service.gate, &mut request, permission).await {
+        Ok(()) => service.store.host(next.run(request)).await,
         Err(error) => Status::from(error).into_http(),
     };
     let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));

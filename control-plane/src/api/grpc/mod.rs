@@ -53,7 +53,7 @@ Routes::default()$(.add_service($server::new(Grpc(service.clone())).max_decoding
         AccessServiceServer,
         WorkerServiceServer
     );
-    routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.gate.clone(), guard::guard)).into()
+    routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.clone(), guard::guard)).into()
 }
 
 /// With health checks and reflection, which need no credential. The future keeps the former true.

@@ -383,7 +383,7 @@ impl StackSetService for Grpc {
         reply(async {
             let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
             let (view, OperationDetails { set, targets, retain_stacks }) =
-                self.0.detail_operation(&set, id.as_ref()).await?;
+                self.0.detail_operation(&set, id.as_ref(), request.include_targets).await?;
             Ok(DescribeOperationResponse {
                 operation: Some(encode::operation(view)),
                 stack_set_id: set.id().to_string(),

@@ -6,9 +6,11 @@ mod rig;
 
 use std::time::Duration;
 
-use stackfleet_domain::{Amount, ConcurrencyMode, Driver, MAX_ATTEMPTS, OperationStatus, Preferences};
+use stackfleet_domain::{
+    Amount, Change, ConcurrencyMode, Driver, MAX_ATTEMPTS, OperationStatus, Preferences, Region, Steering, TargetSpec,
+};
 
-use self::rig::{LEASE, Rig, failure, success};
+use self::rig::{LEASE, Rig, account, failure, set, success};
 use super::CHUNK;
 use super::protocol::FromWorker;
 use crate::store::testing::on_both_databases;
@@ -123,6 +125,40 @@ on_both_databases! {
 
         new.pass(Duration::from_secs(1), &[session]).await;
         assert_eq!(new.task(session).attempt, 1);
+    }
+
+    async fn a_report_that_reaches_two_replicas_counts_once(store: Store) {
+        let (mut old, mut new) = (Rig::new(store.clone()), Rig::new(store));
+        old.create("set", 3, window(1)).await;
+        let stale = old.connect("worker", &[]).await;
+        let task = old.task(stale);
+        let session = new.connect("worker", &[task.lease]).await;
+        new.report(session, &task, success()).await;
+        old.report(stale, &task, failure()).await;
+        let counts = old.counts("set").await;
+        assert_eq!((counts.succeeded, counts.failed, counts.running), (1, 0, 1));
+    }
+
+    async fn a_stop_between_two_steps_is_seen_by_the_second(store: Store) {
+        let mut rig = Rig::new(store);
+        rig.create("set", 3, window(1)).await;
+        let session = rig.connect("worker", &[]).await;
+        let task = rig.task(session);
+        rig.service.steer(set("set"), None, Steering::Stop).await.unwrap();
+        rig.report(session, &task, success()).await;
+        assert!(rig.tasks(session).is_empty());
+        assert_eq!(rig.status("set").await, OperationStatus::Stopped);
+    }
+
+    async fn a_few_instances_are_found_among_many(store: Store) {
+        let mut rig = Rig::new(store);
+        rig.create("set", 50, window(50)).await;
+        rig.service.steer(set("set"), None, Steering::Stop).await.unwrap();
+        let session = rig.connect("worker", &[]).await;
+        let named = [1, 8, 9, 49].map(account);
+        let instances = named.iter().map(|account| (account.clone(), Region::default_home())).collect();
+        rig.submit("set", Change::UpdateInstances { targets: TargetSpec { instances, ..TargetSpec::default() }, overrides: None }).await;
+        assert!(rig.tasks(session).into_iter().map(|task| task.target.account).eq(named));
     }
 
     async fn a_task_that_kills_every_worker_fails_in_the_end(store: Store) {

@@ -42,18 +42,30 @@ async fn work(store: Store) {
 
 on_both_databases! {
     async fn hot_statements_scan_no_large_table(store: Store) {
-        let scans = plans::scans(work(store)).await;
+        let plans = plans::of(work(store)).await;
         for hot in ["INSERT INTO instance", "UPDATE instance", "DELETE FROM instance", "DELETE FROM lease"] {
-            assert!(scans.keys().any(|statement| statement.starts_with(hot)), "{hot} did not run");
+            assert!(plans.keys().any(|statement| statement.starts_with(hot)), "{hot} did not run");
         }
-        let scanning: Vec<_> = (scans.iter())
-            .filter(|(statement, tables)| {
+        let scanning: Vec<_> = (plans.iter())
+            .filter(|(statement, plan)| {
                 let is_by_lease_id = statement.contains("FROM lease WHERE id");
-                tables.iter().any(|table| LARGE_TABLES.contains(&table.as_str()) || is_by_lease_id && table == "lease")
+                let is_large = |table: &String| LARGE_TABLES.contains(&table.as_str()) || is_by_lease_id && table == "lease";
+                plan.scanned.iter().any(is_large)
             })
             .map(|(statement, _)| statement)
             .collect();
         // This one stops at its limit, and shows that a scan would be seen.
         assert_eq!(scanning, ["SELECT account, id FROM instance ORDER BY id DESC LIMIT ?"]);
+    }
+
+    async fn a_page_reads_no_further_than_it_must(store: Store) {
+        let plans = plans::of(work(store)).await;
+        for (statement, plan) in plans.iter().filter(|(statement, _)| statement.contains("LIMIT")) {
+            let is_large = LARGE_TABLES.iter().any(|table| statement.contains(&format!("FROM {table} ")));
+            assert!(!(is_large && plan.sorts), "{statement}\n{}", plan.text);
+        }
+        assert!(plans.values().any(|plan| plan.sorts), "a sort would not be seen");
+        let (_, failures) = plans.iter().find(|(statement, _)| statement.contains("<> 'SUCCEEDED'")).unwrap();
+        assert!(failures.text.contains("result_exceptions"), "{}", failures.text);
     }
 }

@@ -164,7 +164,7 @@ impl Rig {
     }
 
     pub async fn operation(&self, name: &str) -> OperationView {
-        self.service.detail_operation(&set(name), None).await.unwrap().0
+        self.service.detail_operation(&set(name), None, false).await.unwrap().0
     }
 
     pub async fn status(&self, name: &str) -> OperationStatus {
