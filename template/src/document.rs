@@ -156,7 +156,7 @@ impl Node {
         1 + self.children().map(Self::depth).max().unwrap_or(0)
     }
 
-    fn children(&self) -> Box<dyn Iterator<Item = &Node> + '_> {
+    pub fn children(&self) -> Box<dyn Iterator<Item = &Node> + '_> {
         match &self.content {
             Content::List(items) => Box::new(items.iter()),
             Content::Map(map) => Box::new(map.values()),

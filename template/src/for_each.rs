@@ -19,6 +19,17 @@ pub(crate) fn first_loop(node: &Node) -> Option<Position> {
     }
 }
 
+/// What the loops under `node` go over.
+pub(crate) fn collections(node: &Node) -> Vec<&Node> {
+    let mut found: Vec<_> = node.children().flat_map(collections).collect();
+    if let Content::Map(map) = &node.content {
+        found.extend(
+            map.iter().filter(|(key, _)| key.starts_with(PREFIX)).filter_map(|(_, one)| one.one_or_many().get(1)),
+        );
+    }
+    found
+}
+
 /// Replaces each loop under `root` with its entries. `evaluate` gives a collection's value.
 pub(crate) fn unroll(root: &mut Node, evaluate: &mut dyn FnMut(&Node) -> Result<Json>) -> Result<()> {
     Unroller { evaluate, spent: 0 }.node(root)

@@ -131,6 +131,12 @@ impl Template {
         Ok(template)
     }
 
+    /// Whether the parameter's value can end up in logical ids.
+    pub fn loops_over(&self, name: &str) -> bool {
+        let collections = self.document.iter().flat_map(for_each::collections);
+        collections.flat_map(Expression::parse).any(|collection| self.uses(&collection, |one| one.name == name))
+    }
+
     pub fn description(&self) -> &str {
         &self.description
     }

@@ -123,14 +123,25 @@ impl Values {
     }
 
     pub(crate) fn check(&self, template: &Template) -> Result<(), Refusal> {
+        self.check_loops(template)?;
         template.check_values(&self.revealed()).map_err(|error| self.refusal(error))
     }
 
     /// Each by itself, for values that are only a layer.
     pub(crate) fn check_each(&self, template: &Template) -> Result<(), Refusal> {
+        self.check_loops(template)?;
         self.iter()
             .try_for_each(|(name, value)| template.parameter(name)?.check(value.reveal()))
             .map_err(|error| self.refusal(error))
+    }
+
+    /// The template itself knows only of `NoEcho`, which it may have dropped.
+    fn check_loops(&self, template: &Template) -> Result<(), Refusal> {
+        let Some((name, _)) = self.iter().find(|(name, value)| value.is_secret && template.loops_over(name)) else {
+            return Ok(());
+        };
+        let problem = format!("`{name}` is still secret, and a loop would show it in logical ids; give it a new value");
+        Err(Refusal::invalid("parameters", problem))
     }
 
     /// A template that has dropped `NoEcho` would quote a value that is still secret.

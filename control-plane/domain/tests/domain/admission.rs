@@ -77,6 +77,19 @@ fn a_mask_sent_back_keeps_the_secret_and_makes_no_revision() {
 }
 
 #[test]
+fn no_loop_goes_over_a_value_that_is_still_secret() {
+    let source = "
+Transform: AWS::LanguageExtensions
+Parameters: {Token: {Type: CommaDelimitedList}}
+Resources:
+  Fn::ForEach::Topics: [Name, !Ref Token, {'Topic${Name}': {Type: 'AWS::SNS::Topic'}}]";
+    let capabilities = Some([stackfleet_template::Capability::AutoExpand].into());
+    let patch = SetPatch { capabilities, ..SetPatch::default() };
+    assert!(update(patch.clone(), source).unwrap_err().contains("`Token` is still secret"));
+    update(SetPatch { values: Some(given(&[("Token", "public")])), ..patch }, source).unwrap();
+}
+
+#[test]
 fn a_secret_stays_secret_when_the_template_drops_no_echo() {
     let started = update(SetPatch::default(), &TEMPLATE.replace(", NoEcho: true", "")).unwrap();
     let shown: Vec<_> = started.set.definition.values.iter().map(|(_, value)| value.shown()).collect();
