@@ -145,6 +145,7 @@ impl Server {
             scheduler,
             default_driver: config.default_driver,
             gate: Arc::new(Gate::new(store.clone(), tokens, config.rate_limit)),
+            throttle: Arc::default(),
             stop: stop.clone(),
         };
 

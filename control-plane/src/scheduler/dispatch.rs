@@ -266,7 +266,11 @@ pub(super) async fn instances_of(
     targets: impl Iterator<Item = &Target>,
 ) -> Result<Vec<Instance>> {
     let keys: Vec<InstanceKey> = targets.map(|target| target.instance).collect();
-    let mut found: HashMap<_, _> = instances::by_keys(tx, &keys).await?.into_iter().map(|one| (one.key, one)).collect();
+    let found = instances::by_keys(tx, &keys).await?;
+    if found.iter().map(|one| &one.key).eq(&keys) {
+        return Ok(found);
+    }
+    let mut found: HashMap<_, _> = found.into_iter().map(|one| (one.key, one)).collect();
     let missing =
         |key: &InstanceKey| StoreError::Unreadable(format!("instance {} is a target but does not exist", key.0));
     keys.iter().map(|key| found.remove(key).ok_or_else(|| missing(key))).collect()

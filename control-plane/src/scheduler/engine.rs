@@ -1,6 +1,6 @@
 //! One step: take what is waiting, decide, commit once, and only then say what to send.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use stackfleet_domain::{Action, Instance, InstanceChange, Need, OperationKey, Outcome, Time};
@@ -118,7 +118,7 @@ impl Engine {
 
 impl Step<'_> {
     async fn take_in(&mut self, inputs: Vec<Input>, term: Duration) -> Result<()> {
-        let (mut heartbeats, mut reports, mut elapsed) = (Vec::new(), HashMap::new(), None);
+        let (mut heartbeats, mut reports, mut elapsed) = (Vec::new(), Vec::new(), None);
         let mut heard = Vec::new();
         for input in inputs {
             let is_routine = matches!(
@@ -145,7 +145,7 @@ impl Step<'_> {
                                 self.dispatches.entry(session).or_default().0.push(lease);
                                 if let Some(since) = worker.held.remove(&lease) {
                                     METRICS.task_seconds.observe(self.ledger.now.since(since).as_secs_f64());
-                                    reports.insert(lease, (outcome, worker.profile.name.clone()));
+                                    reports.push((lease, outcome, worker.profile.name.clone()));
                                 }
                             }
                         }
@@ -214,11 +214,14 @@ impl Step<'_> {
         self.memory.fleet.workers.remove(&session)
     }
 
-    async fn record(&mut self, mut reports: HashMap<LeaseId, (Outcome, String)>) -> Result<()> {
-        let ended = self.memory.recall.take_leases(&mut self.tx, reports.keys().copied().collect()).await?;
+    async fn record(&mut self, mut reports: Vec<(LeaseId, Outcome, String)>) -> Result<()> {
+        reports.sort_by_cached_key(|(id, ..)| *id);
+        let ids = reports.iter().map(|(id, ..)| *id).collect();
+        let ended = self.memory.recall.take_leases(&mut self.tx, ids).await?;
         self.ledger.load(&mut self.tx, &mut self.memory.recall, ended.iter().map(|lease| lease.operation)).await?;
+        let mut reports = reports.into_iter();
         for lease in ended {
-            let Some((outcome, worker)) = reports.remove(&lease.id) else { continue };
+            let Some((_, outcome, worker)) = reports.find(|(id, ..)| *id == lease.id) else { continue };
             let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
             let (outcome, revision) = match context.plan.action {
                 Action::Import => {

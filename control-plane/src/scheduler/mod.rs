@@ -22,7 +22,9 @@ pub(crate) mod spans;
 mod tests;
 
 pub(crate) use context::Release;
-pub(crate) use protocol::{Assignment, FromWorker, Hello, Input, Task, ToWorker};
+#[cfg(feature = "simulation")]
+pub(crate) use protocol::Input;
+pub(crate) use protocol::{Assignment, FromWorker, Hello, Task, ToWorker};
 pub(crate) use runner::{Scheduler, announce_end};
 
 /// The most instances that one statement, and one stored chunk of targets, deals with.

@@ -57,8 +57,7 @@ impl Recall {
     }
 
     /// As [`leases::take`], in order of id.
-    pub async fn take_leases(&mut self, tx: &mut Transaction, mut ids: Vec<LeaseId>) -> Result<Vec<Lease>> {
-        ids.sort_unstable();
+    pub async fn take_leases(&mut self, tx: &mut Transaction, ids: Vec<LeaseId>) -> Result<Vec<Lease>> {
         let (mut known, mut others) = (Vec::with_capacity(ids.len()), Vec::new());
         for id in ids {
             match self.leases.remove(&id) {
@@ -66,11 +65,11 @@ impl Recall {
                 None => others.push(id),
             }
         }
-        let mut all = leases::take(tx, &others).await?;
+        let mut read = leases::take(tx, &others).await?;
         leases::delete(tx, &known.iter().map(|lease| lease.id).collect::<Vec<_>>()).await?;
-        all.append(&mut known);
-        all.sort_by_key(|lease| lease.id);
-        Ok(all)
+        known.append(&mut read);
+        known.sort_by_key(|lease| lease.id);
+        Ok(known)
     }
 
     /// Those that the step has in hand come back through [`Recall::keep_rollouts`].

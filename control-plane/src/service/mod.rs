@@ -11,6 +11,7 @@ mod revisions;
 mod sets;
 mod steering;
 mod submit;
+mod throttle;
 mod watch;
 
 use std::sync::Arc;
@@ -27,6 +28,7 @@ pub(crate) use organization::Reorganized;
 pub(crate) use revisions::Comparison;
 pub(crate) use sets::{NewSet, SetView};
 pub(crate) use submit::{Foresight, Submission, Submitted};
+pub(crate) use throttle::Throttle;
 pub(crate) use watch::Progress;
 
 use crate::catalog::Catalog;
@@ -48,6 +50,7 @@ pub(crate) struct Service {
     pub scheduler: Scheduler,
     pub default_driver: Driver,
     pub gate: Arc<Gate>,
+    pub throttle: Arc<Throttle>,
     pub stop: CancellationToken,
 }
 
@@ -123,7 +126,16 @@ impl Service {
         let stop = CancellationToken::new();
         let (scheduler, _never_run) = Scheduler::new(store.clone(), catalog.clone(), Default::default(), stop.clone());
         let gate = Arc::new(Gate::new(store.clone(), None, std::num::NonZeroU32::MAX));
-        Self { store, catalog, fetcher: Fetcher::new(&[]), scheduler, default_driver: Driver::Noop, gate, stop }
+        Self {
+            store,
+            catalog,
+            fetcher: Fetcher::new(&[]),
+            throttle: Arc::default(),
+            scheduler,
+            default_driver: Driver::Noop,
+            gate,
+            stop,
+        }
     }
 
     /// Runs a write to its end even if the caller hangs up, so that the one writing connection is

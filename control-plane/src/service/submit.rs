@@ -99,7 +99,13 @@ impl Submission {
 }
 
 impl Service {
-    pub async fn submit(&self, mut submission: Submission) -> Result<Submitted> {
+    pub async fn submit(&self, submission: Submission) -> Result<Submitted> {
+        let _turn = self.throttle.turn(submission.foresight.is_dry_run).await;
+        // Boxed, so that those who wait take little memory.
+        Box::pin(self.submit_now(submission)).await
+    }
+
+    async fn submit_now(&self, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
         let sound = match self.examine(&mut tx, &submission).await? {
             Examined::Repeat(operations) => return Ok(Submitted { operations, ..Submitted::default() }),

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sqlx::postgres::PgRow;
-
 use sqlx::{Row as _, ValueRef};
 use stackfleet_domain::*;
 use stackfleet_template::ResourceChange;
@@ -20,7 +19,7 @@ use super::sessions::{SessionId, WorkerStatus};
 use super::{Result, StoreError};
 
 /// A null has a type too, because PostgreSQL wants one.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub(super) enum Cell {
     Integer(Option<i64>),
@@ -46,14 +45,36 @@ pub(super) struct Row {
     keys: Arc<Keys>,
 }
 
-pub(super) enum Cells {
+enum Cells {
     Sqlite(Vec<Cell>),
     Postgres(PgRow),
 }
 
 impl Row {
-    pub fn new(cells: Cells, keys: Arc<Keys>) -> Self {
-        Self { cells, next: 0, keys }
+    pub fn new(keys: Arc<Keys>) -> Self {
+        Self { cells: Cells::Sqlite(Vec::new()), next: 0, keys }
+    }
+
+    pub fn fill_from_postgres(&mut self, row: PgRow) -> &mut Self {
+        (self.cells, self.next) = (Cells::Postgres(row), 0);
+        self
+    }
+
+    /// Uses the memory of the row before again.
+    pub fn fill_from_sqlite(&mut self, row: &rusqlite::Row<'_>) -> Result<&mut Self> {
+        use rusqlite::types::ValueRef::{Integer, Null};
+        let Cells::Sqlite(cells) = &mut self.cells else { unreachable!("a statement runs on one database") };
+        cells.resize(row.as_ref().column_count(), Cell::Text(None));
+        for (column, cell) in cells.iter_mut().enumerate() {
+            match (row.get_ref(column)?, cell) {
+                (Null, cell) => *cell = Cell::Text(None),
+                (Integer(integer), cell) => *cell = Cell::Integer(Some(integer)),
+                (value, Cell::Text(Some(text))) => value.as_str().map_err(unreadable)?.clone_into(text),
+                (value, cell) => *cell = value.as_str().map_err(unreadable)?.cell(),
+            }
+        }
+        self.next = 0;
+        Ok(self)
     }
 
     pub fn take<T: FromCell>(&mut self) -> Result<T> {

@@ -18,7 +18,7 @@ use super::sql::{Sql, flush, sql};
 use super::{Result, StoreError, postgres, sqlite};
 use crate::secret_file;
 
-pub(super) const READERS: u32 = 8;
+pub(crate) const READERS: u32 = 8;
 /// How long to wait for a connection or for the write lock before giving up on a request.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 

@@ -34,7 +34,7 @@ mod tests;
 
 use stackfleet_domain::{OperationKey, Time};
 
-pub(crate) use self::database::{Store, Transaction, Turn};
+pub(crate) use self::database::{READERS, Store, Transaction, Turn};
 
 /// Who made a change, and when.
 #[derive(Clone, Copy)]

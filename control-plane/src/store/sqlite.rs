@@ -7,18 +7,17 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
-use rusqlite::types::{ToSqlOutput, ValueRef};
+use rusqlite::types::ToSqlOutput;
 use rusqlite::{Connection, ErrorCode, OpenFlags, ToSql};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::column::Cell;
+use super::column::{Cell, Row};
 use super::database::{PATIENCE, READERS, Turn};
 use super::{Result, StoreError};
 
-/// With a longer log, a page that many steps change is copied to the file less often.
 const WRITER_SETTINGS: &str = "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 4000";
+    PRAGMA cache_size = -32768";
 const READER_SETTINGS: &str = "PRAGMA query_only = ON; PRAGMA temp_store = MEMORY";
 const PREPARED_STATEMENTS: usize = 256;
 /// How often to ask for the write lock while another process has it.
@@ -134,36 +133,37 @@ impl Transaction {
         Ok(Turn { era, number: self.pool.begun.fetch_add(1, Ordering::Relaxed) })
     }
 
-    /// Runs the statement once for each of `runs`, whose cells are its first parameters. `shared` are the rest.
+    /// Runs the statement once for each of `runs`, whose cells are its parameters after the `shared` ones.
     pub fn run<'a>(
         &mut self,
         text: &str,
-        runs: impl Iterator<Item = &'a [Cell]>,
         shared: &[Cell],
-    ) -> Result<Vec<Vec<Cell>>> {
-        let connection = self.connection.as_mut().expect("it is taken only when dropped");
+        runs: impl IntoIterator<Item = &'a [Cell]>,
+        row: &mut Row,
+        read: &mut impl FnMut(&mut Row) -> Result<()>,
+    ) -> Result<()> {
+        let connection = self.connection();
         // After some errors SQLite rolls back by itself, and would then commit each statement alone.
         assert!(!connection.is_autocommit(), "a transaction was used after it had failed");
         blocking(|| {
-            let (mut statement, mut found) = (connection.prepare_cached(text)?, Vec::new());
-            let (columns, first_shared) = (statement.column_count(), statement.parameter_count() + 1 - shared.len());
-            for (number, cell) in (first_shared..).zip(shared) {
+            let mut statement = connection.prepare_cached(text)?;
+            for (number, cell) in (1..).zip(shared) {
                 statement.raw_bind_parameter(number, cell)?;
             }
+            let (numbers, mut bound) = (shared.len() + 1..=statement.parameter_count(), &[][..]);
             for run in runs {
-                for (number, cell) in (1..first_shared).zip(run) {
-                    statement.raw_bind_parameter(number, cell)?;
-                }
-                let mut rows = statement.raw_query();
-                while let Some(row) = rows.next()? {
-                    let mut cells = Vec::with_capacity(columns);
-                    for column in 0..columns {
-                        cells.push(cell(row.get_ref(column)?)?);
+                for (index, (number, cell)) in numbers.clone().zip(run).enumerate() {
+                    if bound.get(index) != Some(cell) {
+                        statement.raw_bind_parameter(number, cell)?;
                     }
-                    found.push(cells);
+                }
+                bound = run;
+                let mut rows = statement.raw_query();
+                while let Some(next) = rows.next()? {
+                    read(row.fill_from_sqlite(next)?)?;
                 }
             }
-            Ok(found)
+            Ok(())
         })
     }
 
@@ -178,16 +178,6 @@ impl Drop for Transaction {
             self.pool.idle().extend(self.connection.take());
         }
     }
-}
-
-fn cell(value: ValueRef<'_>) -> Result<Cell> {
-    Ok(match value {
-        ValueRef::Null => Cell::Text(None),
-        ValueRef::Integer(integer) => Cell::Integer(Some(integer)),
-        other => {
-            Cell::Text(Some(other.as_str().map_err(|error| StoreError::Unreadable(error.to_string()))?.to_owned()))
-        }
-    })
 }
 
 impl ToSql for Cell {

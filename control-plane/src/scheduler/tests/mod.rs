@@ -4,15 +4,19 @@ mod plans;
 mod properties;
 mod rig;
 
+use std::cell::Cell;
 use std::time::Duration;
 
+use futures::future::join_all;
 use stackfleet_domain::{
-    Amount, Change, ConcurrencyMode, Driver, MAX_ATTEMPTS, OperationStatus, Preferences, Region, Steering, TargetSpec,
+    Amount, Change, ConcurrencyMode, Driver, MAX_ATTEMPTS, OperationStatus, Preferences, Region, Request, Steering,
+    TargetSpec,
 };
 
 use self::rig::{LEASE, Rig, account, failure, set, success};
 use super::CHUNK;
 use super::protocol::FromWorker;
+use crate::service::Submission;
 use crate::store::testing::on_both_databases;
 
 fn window(size: u32) -> Preferences {
@@ -148,6 +152,26 @@ on_both_databases! {
         rig.report(session, &task, success()).await;
         assert!(rig.tasks(session).is_empty());
         assert_eq!(rig.status("set").await, OperationStatus::Stopped);
+    }
+
+    async fn a_flood_of_submissions_does_not_keep_a_step_waiting(store: Store) {
+        let mut rig = Rig::new(store.clone());
+        rig.create("set", 1, window(1)).await;
+        let (lock, answered) = (store.write().await.unwrap(), Cell::new(0));
+        let flood = (0..200).map(async |_| {
+            let change = Change::UpdateSet { patch: Default::default(), targets: None };
+            rig.service.submit(Submission::new(set("set"), Request::new(change))).await.unwrap();
+            answered.set(answered.get() + 1);
+        });
+        let step = async {
+            // Reads go in order too, so after this one nearly all who were let in are waiting for the lock.
+            rig.operation("set").await;
+            drop(lock);
+            let _tx = store.write().await.unwrap();
+            answered.get()
+        };
+        let (_, before_the_step) = tokio::join!(biased; tokio::task::unconstrained(join_all(flood)), step);
+        assert!(before_the_step <= 32, "{before_the_step}");
     }
 
     async fn a_few_instances_are_found_among_many(store: Store) {

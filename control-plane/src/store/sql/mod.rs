@@ -1,15 +1,15 @@
 //! One statement for both databases. Only the way in which lists and batches go in differs.
 
-use std::fmt::Write;
+mod postgres;
+mod sqlite;
 
-use sqlx::postgres::PgArguments;
-use sqlx::query::Query;
-use sqlx::{AssertSqlSafe, Postgres};
+use futures::TryStreamExt;
 
-use super::column::{Cell, Cells, FromCell, Json, Row, ToCell};
+pub(super) use self::postgres::flush;
+use super::column::{Cell, FromCell, Row, ToCell};
 use super::database::Open;
 use super::keys::Keys;
-use super::{Result, Transaction, sqlite};
+use super::{Result, Transaction};
 
 /// Text is only ever `'static`, so users' text can reach a statement only as an argument.
 #[derive(Clone)]
@@ -102,40 +102,6 @@ impl Sql {
         Ok(())
     }
 
-    /// The parts of one statement do not see each other's changes, so those that this one needs must run first.
-    async fn wait_for_changes(&self, transaction: &mut Transaction) -> Result<()> {
-        let changed = || transaction.deferred.iter().filter_map(|earlier| earlier.tables().next());
-        if !transaction.deferred.is_empty() && self.tables().any(|table| changed().any(|other| other == table)) {
-            flush(transaction).await?;
-        }
-        #[cfg(test)]
-        super::plans::note(self, transaction).await;
-        Ok(())
-    }
-
-    /// If it changes one, that is the first. This holds because keywords are in upper case, no join is
-    /// written with a comma, and the schema has no cascade or trigger.
-    fn tables(&self) -> impl Iterator<Item = &str> {
-        let words = || self.text.split([' ', '\n', '(', ')']).filter(|word| !word.is_empty());
-        let pairs = words().zip(words().skip(1));
-        pairs.filter(|(word, _)| matches!(*word, "FROM" | "JOIN" | "INTO" | "UPDATE")).map(|(_, table)| table)
-    }
-
-    /// One statement that also does what `changes` do.
-    fn after(self, changes: Vec<Self>) -> Self {
-        if changes.is_empty() {
-            return self;
-        }
-        let mut all = sql("WITH");
-        for (index, change) in changes.into_iter().enumerate() {
-            let _ = write!(all.text, "{} change_{index} AS ({}) ", if index == 0 { "" } else { "," }, change.text);
-            all.arguments.extend(change.arguments);
-        }
-        all.text.push_str(&self.text);
-        all.arguments.extend(self.arguments);
-        all
-    }
-
     fn has_empty_batch(&self) -> bool {
         self.arguments.iter().any(|argument| matches!(argument, Argument::Batch { cells, .. } if cells.is_empty()))
     }
@@ -154,16 +120,19 @@ impl Sql {
         read: impl Fn(&mut Row) -> Result<T>,
     ) -> Result<Vec<T>> {
         self.seal(keys);
-        let read = |cells| read(&mut Row::new(cells, keys.clone()));
+        let (mut row, mut found) = (Row::new(keys.clone()), Vec::new());
+        let mut keep = |row: &mut Row| read(row).map(|value| found.push(value));
         match open {
-            Open::Sqlite(transaction) => {
-                self.on_sqlite(transaction)?.into_iter().map(Cells::Sqlite).map(read).collect()
-            }
+            Open::Sqlite(transaction) => self.on_sqlite(transaction, &mut row, keep)?,
             Open::Postgres(transaction) => {
-                let rows = self.for_postgres().fetch_all(transaction.connection()).await?;
-                rows.into_iter().map(Cells::Postgres).map(read).collect()
+                // Each row is read while the database is still sending the next.
+                let mut rows = self.for_postgres().fetch(transaction.connection());
+                while let Some(next) = rows.try_next().await? {
+                    keep(row.fill_from_postgres(next))?;
+                }
             }
         }
+        Ok(found)
     }
 
     pub async fn optional<T>(
@@ -195,80 +164,6 @@ impl Sql {
         }
     }
 
-    /// A list goes in as one JSON array. With a batch, the statement runs once for each row.
-    fn on_sqlite(self, transaction: &mut sqlite::Transaction) -> Result<Vec<Vec<Cell>>> {
-        let width = self.arguments.iter().find_map(|argument| match argument {
-            Argument::Batch { columns, .. } => Some(columns.len()),
-            _ => None,
-        });
-        let (mut shared, mut batch) = (Vec::new(), None);
-        let text = self.render(|text, argument| {
-            let number = width.unwrap_or(0) + shared.len() + 1;
-            match argument {
-                Argument::One(cell) => {
-                    shared.push(cell);
-                    write!(text, "?{number}")
-                }
-                Argument::List { items, .. } => {
-                    shared.push(Json(items).cell());
-                    write!(text, "(SELECT value FROM json_each(?{number}))")
-                }
-                Argument::Batch { columns, cells } => {
-                    batch = Some((columns, cells));
-                    write!(text, "batch")
-                }
-                Argument::JoinById(table) => write!(text, "{table}.id = batch.id"),
-                Argument::Index(index) => write!(text, "INDEXED BY {index}"),
-            }
-        });
-        match batch {
-            Some((columns, cells)) => {
-                transaction.run(&for_one_row(&text, &columns), cells.chunks(columns.len()), &shared)
-            }
-            None => transaction.run(&text, [[].as_slice()].into_iter(), &shared),
-        }
-    }
-
-    /// Lists and batches go in as one array for each column.
-    fn for_postgres(self) -> Query<'static, Postgres, PgArguments> {
-        let mut values = Vec::new();
-        let text = self.render(|text, argument| {
-            let mut placeholder = |value| {
-                values.push(value);
-                format!("${}", values.len())
-            };
-            match argument {
-                Argument::One(cell) => write!(text, "{}", placeholder(PgValue::One(cell))),
-                Argument::List { kind, items } => {
-                    let mut array = PgValue::array_of(&kind);
-                    items.into_iter().for_each(|item| array.push(item));
-                    text.truncate(text.trim_end().trim_end_matches("IN").len());
-                    write!(text, "= ANY({})", placeholder(array))
-                }
-                Argument::Batch { columns, cells } => {
-                    let mut arrays: Vec<_> = cells.iter().take(columns.len()).map(PgValue::array_of).collect();
-                    cells
-                        .into_iter()
-                        .zip((0..columns.len()).cycle())
-                        .for_each(|(cell, column)| arrays[column].push(cell));
-                    // In a select list the arrays are read in step. After FROM, each would be copied to a table first.
-                    let arrays: Vec<_> = arrays.into_iter().map(placeholder).collect();
-                    write!(text, "(SELECT unnest({})) AS batch({})", arrays.join("), unnest("), columns.join(", "))
-                }
-                // Given `=`, the planner may scan the table's whole index, if it last saw it small.
-                Argument::JoinById(table) => write!(text, "{table}.id = ANY(ARRAY[batch.id])"),
-                Argument::Index(_) => Ok(()),
-            }
-        });
-        values.into_iter().fold(sqlx::query(AssertSqlSafe(text)), |query, value| match value {
-            PgValue::One(Cell::Integer(integer)) => query.bind(integer),
-            PgValue::One(Cell::Text(text)) => query.bind(text),
-            PgValue::One(Cell::Secret(_)) => unreachable!("it has been sealed"),
-            PgValue::Integers(integers) => query.bind(integers),
-            PgValue::Texts(texts) => query.bind(texts),
-        })
-    }
-
     fn render(self, mut place: impl FnMut(&mut String, Argument) -> std::fmt::Result) -> String {
         debug_assert_eq!(self.text.matches('?').count(), self.arguments.len(), "{}", self.text);
         let mut text = String::with_capacity(self.text.len() * 2);
@@ -280,53 +175,5 @@ impl Sql {
             }
         }
         text
-    }
-}
-
-/// Runs the deferred statements.
-pub(super) async fn flush(transaction: &mut Transaction) -> Result<()> {
-    let Some(last) = transaction.deferred.pop() else { return Ok(()) };
-    last.after(std::mem::take(&mut transaction.deferred)).run(transaction, |_| Ok(())).await.map(drop)
-}
-
-/// Puts numbered parameters in the place of the table `batch`.
-fn for_one_row(text: &str, columns: &[&str]) -> String {
-    let text = text.replace("FROM batch CROSS JOIN", "FROM").replace("FROM batch", "");
-    // Otherwise SQLite copies each page that a row touches, to be able to undo that run alone.
-    let text = text.replace("INSERT INTO", "INSERT OR ROLLBACK INTO");
-    let mut parts = text.split("batch.");
-    let mut result = parts.next().unwrap_or_default().to_owned();
-    for part in parts {
-        let rest = part.trim_start_matches(|letter: char| letter.is_ascii_lowercase() || "_*".contains(letter));
-        let name = &part[..part.len() - rest.len()];
-        for (number, _) in (1..).zip(columns).filter(|(_, column)| name == "*" || name == **column) {
-            let _ = write!(result, "?{number},");
-        }
-        assert_eq!(result.pop(), Some(','), "the batch has no column {name}");
-        result.push_str(rest);
-    }
-    result
-}
-
-enum PgValue {
-    One(Cell),
-    Integers(Vec<Option<i64>>),
-    Texts(Vec<Option<String>>),
-}
-
-impl PgValue {
-    fn array_of(kind: &Cell) -> Self {
-        match kind {
-            Cell::Integer(_) => Self::Integers(Vec::new()),
-            Cell::Text(_) | Cell::Secret(_) => Self::Texts(Vec::new()),
-        }
-    }
-
-    fn push(&mut self, cell: Cell) {
-        match (self, cell) {
-            (Self::Integers(integers), Cell::Integer(integer)) => integers.push(integer),
-            (Self::Texts(texts), Cell::Text(text)) => texts.push(text),
-            _ => unreachable!("a column's cells all come from one Rust type"),
-        }
     }
 }
