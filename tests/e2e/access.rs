@@ -110,6 +110,20 @@ async fn every_method_demands_its_role() {
             assert!([Code::NotFound, Code::InvalidArgument].contains(&code), "{name} of another account: {code:?}");
         }
     }
+    // With complete requests.
+    let place = format!("app --accounts {} --regions a", account(1));
+    for command in [
+        format!("instances create {place}"),
+        format!("instances update {place}"),
+        format!("instances delete {place}"),
+        format!("instances show {place}"),
+        format!("set import app --stack-ids arn:aws:cloudformation:a:{}:stack/s/1", account(1)),
+        "operation update app --max-concurrent 2".to_owned(),
+    ] {
+        let command = format!("{command} --token-file stranger");
+        cluster.run(&command).await.exits(2).says("no stack set");
+        cluster.run(&format!("{command} --as-account 123456789012")).await.exits(2).says("another account");
+    }
     cluster.run("set delete app --token-file stranger").await.exits(2);
     assert_eq!(cluster.json("events app --token-file stranger").await, serde_json::json!([]));
     assert_eq!(cluster.json("set list --token-file stranger").await, serde_json::json!([]));

@@ -166,6 +166,7 @@ on_both_databases! {
         let step = async {
             // Reads go in order too, so after this one nearly all who were let in are waiting for the lock.
             rig.operation("set").await;
+            tokio::task::yield_now().await;
             drop(lock);
             let _tx = store.write().await.unwrap();
             answered.get()
