@@ -1,5 +1,6 @@
 """What the Python suites share: the binary under test, and an environment that can reach no cloud."""
 
+import copy
 import json
 import os
 import subprocess
@@ -16,9 +17,9 @@ PATIENCE_SECONDS = 120
 class Desk:
     """A user's folder, in which commands run with an environment of their own."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, binary: str | None = None) -> None:
         self.path = path
-        self.binary = os.environ["STACKFLEET_TEST_BINARY"]
+        self.binary = binary or os.environ["STACKFLEET_TEST_BINARY"]
         self.processes: list[subprocess.Popen[str]] = []
         self.environment = {
             "PATH": f"{Path(self.binary).parent}:{os.environ['PATH']}",
@@ -29,9 +30,15 @@ class Desk:
             "AWS_ENDPOINT_URL": "http://127.0.0.1:9",
         }
 
-    def run(self, *arguments: str, code: int = 0) -> str:
-        """Runs a command to its end, and returns its standard output."""
-        done = subprocess.run(
+    def using(self, binary: str) -> "Desk":
+        """The same folder with another binary. Closing either desk ends the processes of both."""
+        other = copy.copy(self)
+        other.binary, other.environment = binary, dict(self.environment)
+        return other
+
+    def attempt(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        """Runs a command to its end, whatever its exit code."""
+        return subprocess.run(
             [self.binary, *arguments],
             cwd=self.path,
             env=self.environment,
@@ -40,6 +47,10 @@ class Desk:
             timeout=PATIENCE_SECONDS,
             check=False,
         )
+
+    def run(self, *arguments: str, code: int = 0) -> str:
+        """Runs a command to its end, and returns its standard output."""
+        done = self.attempt(*arguments)
         assert done.returncode == code, f"{arguments}\n{done.stderr}{done.stdout}"
         return done.stdout
 
@@ -60,6 +71,11 @@ class Desk:
             )
         self.processes.append(process)
         return process
+
+    def log(self, process: subprocess.Popen[str]) -> str:
+        """What a command that `start` began has logged so far."""
+        (path,) = self.path.glob(f"*-{self.processes.index(process)}.log")
+        return path.read_text()
 
     def serve(self, *arguments: str) -> dict[str, str]:
         """Starts `dev` or `server` on free ports, and returns its `grpc` and `http` addresses."""

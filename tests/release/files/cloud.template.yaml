@@ -1,0 +1,4 @@
+Resources:
+  Queue: {Type: AWS::SQS::Queue}
+Outputs:
+  Name: {Value: !GetAtt Queue.QueueName}

@@ -1,0 +1,3 @@
+parameters: {password: heat-secret}
+parameter_defaults: {flavor: medium}
+resource_registry: {Example::Part: heat.part.yaml}
