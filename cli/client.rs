@@ -16,10 +16,11 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Response, Status};
 
 use crate::args::Global;
+use crate::embedded::{DataDir, Fleet, Tenure};
 use crate::error::{Error, Result};
-use crate::fleet::{self, DataDir, Fleet, Tenure};
+use crate::input::files;
 use crate::signals::Signals;
-use crate::{credentials, files, output};
+use crate::{credentials, output};
 
 /// How long to try a server that has never answered, and one that has.
 const FIRST_PATIENCE: Duration = Duration::from_secs(1);
@@ -140,7 +141,7 @@ impl Client {
     pub fn want_workers(&mut self) -> Result<()> {
         let Place::Embedded(embedded) = &mut self.place else { return Ok(()) };
         embedded.wants_workers = true;
-        embedded.fleet.as_mut().map_or(Ok(()), |fleet| fleet.staff(fleet::WORKERS))
+        embedded.fleet.as_mut().map_or(Ok(()), |fleet| fleet.staff(embedded::WORKERS))
     }
 
     /// Repeats the call while the server cannot be reached, so `message` must be safe to repeat.
@@ -233,7 +234,7 @@ impl Embedded {
             && let Some(claim) = self.data_dir.claim()?
         {
             let fleet = self.fleet.insert(Fleet::for_command(&self.data_dir, claim, &self.allowed_urls).await?);
-            fleet.staff(if self.wants_workers { fleet::WORKERS } else { 0 })?;
+            fleet.staff(if self.wants_workers { embedded::WORKERS } else { 0 })?;
         }
         let Some(address) =
             self.fleet.as_ref().map(|fleet| fleet.address).or_else(|| Some(self.data_dir.host()?.address))

@@ -8,7 +8,7 @@ use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
 use crate::args::CredentialFlags;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::input::files;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// Pings find a server that froze or vanished in the middle of a call. A worker's heartbeats come a

@@ -2,20 +2,15 @@
 
 mod args;
 mod aws;
-mod bundle;
 mod client;
 mod commands;
 mod credentials;
+mod embedded;
 mod error;
-mod files;
-mod fleet;
-mod json_log;
-mod manifest;
-mod organization_file;
+mod input;
 mod output;
 mod signals;
 mod telemetry;
-mod yaml;
 
 use std::process::ExitCode;
 

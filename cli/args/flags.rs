@@ -4,12 +4,12 @@ use std::path::PathBuf;
 use std::str::FromStr;
 
 use clap::Args;
-use stackfleet_domain::parse_account_list;
+use stackfleet_domain::targets::parse_account_list;
 use stackfleet_proto::v1;
 
 use super::words::{Filter, Mode, RegionConcurrency};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::input::files;
 
 #[derive(Args)]
 #[command(next_help_heading = "Targets")]

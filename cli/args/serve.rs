@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, value_parser};
-use stackfleet_domain::Driver;
+use stackfleet_domain::driver::Driver;
 use strum::VariantNames;
 
 fn driver() -> impl TypedValueParser<Value = Driver> {

@@ -8,9 +8,9 @@ use stackfleet_proto::v1::stack_set_spec::Template;
 
 use super::Period;
 use super::words::PermissionModel;
-use crate::bundle::Bundle;
 use crate::error::{Error, Result};
-use crate::files;
+use crate::input::bundle::Bundle;
+use crate::input::files;
 
 #[derive(Args)]
 pub struct SpecFlags {

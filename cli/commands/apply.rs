@@ -5,15 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::json;
-use stackfleet_proto::v1::{ApplyStackSetRequest, PermissionModel};
+use stackfleet_domain::access::PermissionModel;
+use stackfleet_proto::v1::{self, ApplyStackSetRequest, StackSetSpec};
 
 use super::follow::{self, Followed};
 use super::starting::{self, Answer, Starting};
 use crate::args::{ManifestFlags, OperationFlags, PreferenceFlags};
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
+use crate::input::{files, manifest};
 use crate::output::{self, Report};
-use crate::{files, manifest};
 
 const MAX_PLAN_BYTES: usize = 256 << 20;
 
@@ -64,13 +65,13 @@ impl Manifest {
 
     /// Auto-deployment must take a set to a new account after those whose outputs it takes.
     fn depend_on_sources(&mut self) {
-        let is_service_managed = self.request.targets.iter().any(|rule| !rule.ous.is_empty())
-            || self
-                .request
-                .spec
-                .as_ref()
-                .is_some_and(|spec| spec.permission_model() == PermissionModel::ServiceManaged);
-        if is_service_managed {
+        let given = match self.request.spec.as_ref().map(StackSetSpec::permission_model) {
+            Some(v1::PermissionModel::SelfManaged) => Some(PermissionModel::SelfManaged),
+            Some(v1::PermissionModel::ServiceManaged) => Some(PermissionModel::ServiceManaged),
+            Some(v1::PermissionModel::Unspecified) | None => None,
+        };
+        let names_units = self.request.targets.iter().any(|rule| !rule.ous.is_empty());
+        if PermissionModel::of_manifest(given, names_units) == Some(PermissionModel::ServiceManaged) {
             *self.dependencies() =
                 self.needs().map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
         }
@@ -105,7 +106,7 @@ fn read_in_order(client: &Client, given: &ManifestFlags, flags: &OperationFlags)
 }
 
 /// Each is planned against the sets as they are now, so a dependency on one that is new is left out.
-async fn forecast(client: &mut Client, manifests: &[Manifest]) -> Result<Answer> {
+async fn plan_each(client: &mut Client, manifests: &[Manifest]) -> Result<Answer> {
     let mut all = Answer::default();
     for mut manifest in manifests.iter().cloned() {
         let is_changed = |name: &str| all.plans.iter().any(|plan| plan.stack_set == name && !plan.groups.is_empty());
@@ -130,7 +131,7 @@ pub async fn plan(
     flags: OperationFlags,
     save: Option<&Path>,
 ) -> Result<Report> {
-    let answer = forecast(client, &read_in_order(client, given, &flags)?).await?;
+    let answer = plan_each(client, &read_in_order(client, given, &flags)?).await?;
     if let Some(path) = save {
         let written = std::fs::write(path, format!("{:#}\n", starting::as_json(&answer)));
         written.map_err(|cause| Error::failed(format!("cannot write {}: {cause}", path.display())))?;
@@ -159,11 +160,11 @@ pub async fn apply(
         return follow::conclude(client, &flags, answer.operations, answer.notices).await;
     }
     // So that a refusal comes before any change. Once one has been applied, the others' plans may rightly differ.
-    let plans = forecast(client, &manifests).await?.plans;
+    let plans = plan_each(client, &manifests).await?.plans;
     if let Some(stale) =
         plans.iter().find(|plan| fingerprints.as_ref().is_some_and(|saved| saved[&plan.stack_set] != plan.fingerprint))
     {
-        return Err(Error::refused(format!("{}: {}", stale.stack_set, stackfleet_domain::Refusal::PlanStale)));
+        return Err(Error::refused(format!("{}: {}", stale.stack_set, stackfleet_domain::refusal::Refusal::PlanStale)));
     }
     // Stacks are deleted last, and in the opposite order.
     let deploying = manifests
@@ -193,7 +194,7 @@ pub async fn apply(
     let headline =
         if followed.is_empty() { "unchanged: the sets and their instances already match the manifests" } else { "" };
     let fields = json!({ "unchanged": followed.is_empty(), "notices": notices });
-    Ok(follow::report(followed, (headline.to_owned(), fields)))
+    Ok(follow::report(followed, headline.to_owned(), fields))
 }
 
 /// By the set's name.

@@ -47,7 +47,7 @@ pub async fn conclude(
     let is_unchanged = operations.is_empty();
     let headline = if is_unchanged { "unchanged: the set and its instances already match the manifest" } else { "" };
     let fields = json!({ "unchanged": is_unchanged, "notices": notices });
-    Ok(report(all(client, flags.detach, operations).await?, (headline.to_owned(), fields)))
+    Ok(report(all(client, flags.detach, operations).await?, headline.to_owned(), fields))
 }
 
 pub async fn all(client: &mut Client, detach: bool, operations: Vec<Operation>) -> Result<Vec<Followed>> {
@@ -84,7 +84,7 @@ async fn rollback_of(client: &mut Client, ended: &Operation) -> Result<Option<Op
 }
 
 /// It begins with `headline`, and has the operations added to `fields`.
-pub fn report(followed: Vec<Followed>, (headline, mut fields): (String, Json)) -> Report {
+pub fn report(followed: Vec<Followed>, headline: String, mut fields: Json) -> Report {
     let exits = || followed.iter().map(Followed::exit);
     let exit = exits().find(|exit| *exit == Exit::Failed).or_else(|| exits().find(|exit| *exit != Exit::Done));
     let mut report = Report::new(

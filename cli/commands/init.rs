@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::error::{Error, Result};
-use crate::files::problem_in;
+use crate::input::files::problem_in;
 use crate::output::Report;
 
 /// The manifest comes first.

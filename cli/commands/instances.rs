@@ -1,6 +1,6 @@
 //! `instances …`.
 
-use stackfleet_domain::{AccountId, Region};
+use stackfleet_domain::ids::{AccountId, Region};
 use stackfleet_proto::v1::{
     CreateStackInstancesRequest, DeleteStackInstancesRequest, DescribeStackInstanceRequest, ListStackInstancesRequest,
     OperationOptions, StackInstance, UpdateStackInstancesRequest,

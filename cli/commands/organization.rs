@@ -7,10 +7,11 @@ use stackfleet_proto::v1::*;
 
 use super::follow;
 use crate::args::{OrgArgs, OrgCommand, pair};
+use crate::aws;
 use crate::client::{Client, OrgStub};
 use crate::error::Result;
+use crate::input::organization_file;
 use crate::output::{self, Report, json, text, tree};
-use crate::{aws, organization_file};
 
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -60,7 +61,7 @@ pub async fn run(client: &mut Client, OrgArgs { command, detach, dry_run }: OrgA
             return Ok(Report::new(describe(client).await?, tree::access, as_json));
         }
     };
-    conclude(client, (detach, dry_run), update).await
+    conclude(client, Manner { detach, dry_run }, update).await
 }
 
 /// It never waits for the operations that it starts, and outlasts every failure.
@@ -119,9 +120,15 @@ fn headline(update: &OrganizationUpdate) -> String {
     )
 }
 
+/// What a command does about the operations that a change to the organization starts.
+struct Manner {
+    detach: bool,
+    dry_run: bool,
+}
+
 async fn conclude(
     client: &mut Client,
-    (detach, dry_run): (bool, bool),
+    Manner { detach, dry_run }: Manner,
     update: Option<OrganizationUpdate>,
 ) -> Result<Report> {
     let update = update.unwrap_or_default();
@@ -134,7 +141,7 @@ async fn conclude(
         let plans = update.plans.iter().map(output::plan::plan);
         return Ok(Report::of(text::paragraphs([format!("Dry run. {headline}")].into_iter().chain(plans)), fields));
     }
-    Ok(follow::report(follow::all(client, detach, update.operations).await?, (headline, fields)))
+    Ok(follow::report(follow::all(client, detach, update.operations).await?, headline, fields))
 }
 
 pub async fn describe(client: &mut Client) -> Result<Organization> {

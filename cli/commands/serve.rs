@@ -5,16 +5,16 @@ use std::time::Duration;
 
 use serde_json::json;
 use stackfleet_control_plane::{Config, Server, Tls};
-use stackfleet_domain::Driver;
+use stackfleet_domain::driver::Driver;
 use stackfleet_worker::DriverConfig;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::args::{DevArgs, Global, KeyCommand, ServerArgs, ServingFlags, WorkerArgs};
 
+use crate::embedded::{DataDir, Fleet, Tenure};
 use crate::error::{Error, Result};
-use crate::files;
-use crate::fleet::{DataDir, Fleet, Tenure};
+use crate::input::files;
 use crate::output::{self, Report};
 use crate::signals::Signals;
 

@@ -1,14 +1,15 @@
 //! `set …`.
 
 use serde_json::json;
-use stackfleet_domain::{Refusal, parse_stack_list};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::targets::parse_stack_list;
 use stackfleet_proto::v1::*;
 
 use super::{PAGE_SIZE, follow, pages, starting};
 use crate::args::{OperationFlags, SetCommand};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
-use crate::files;
+use crate::input::files;
 use crate::output::{self, Report, json, plan, text};
 
 pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {

@@ -6,9 +6,9 @@ use serde_json::{Value as Json, json};
 use stackfleet_template::MASK;
 use stackfleet_template::{Parameter, Template};
 
-use crate::bundle::Bundle;
 use crate::error::Result;
-use crate::files;
+use crate::input::bundle::Bundle;
+use crate::input::files;
 use crate::output::{self, Report, text};
 
 pub fn validate(path: &Path) -> Result<Report> {

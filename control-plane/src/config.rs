@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use stackfleet_domain::Driver;
+use stackfleet_domain::driver::Driver;
 
 use crate::fetch::AllowedUrl;
 use crate::tls::Tls;

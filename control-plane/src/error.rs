@@ -1,6 +1,6 @@
 //! Why a request to the control plane did not succeed.
 
-use stackfleet_domain::Refusal;
+use stackfleet_domain::refusal::Refusal;
 
 use crate::store::StoreError;
 

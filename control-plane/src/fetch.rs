@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use aws_sdk_s3::error::{DisplayErrorContext, ProvideErrorMetadata};
 use reqwest::header::LOCATION;
-use stackfleet_domain::Refusal;
+use stackfleet_domain::refusal::Refusal;
 use tokio::sync::OnceCell;
 use url::Url;
 

@@ -2,14 +2,16 @@
 //!
 //! A request flows one way: `api` translates it, `service` has the domain crate decide on it and the
 //! `store` commit it, and the `scheduler` hands its tasks to workers and records their outcomes.
+//! `lifecycle` has what those two share: queueing, starting, listing and ending an operation.
 
 mod api;
-mod catalog;
+mod auth;
+mod cache;
 mod clock;
 mod config;
 mod error;
 mod fetch;
-mod gate;
+mod lifecycle;
 mod metrics;
 mod scheduler;
 mod secret_file;

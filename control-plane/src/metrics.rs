@@ -7,7 +7,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
-use stackfleet_domain::{Driver, OperationStatus, ResultStatus};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::instance::ResultStatus;
+use stackfleet_domain::operation::OperationStatus;
 use strum::VariantNames;
 
 use crate::store::operations::{self, Operation};
@@ -115,7 +117,7 @@ async fn read_gauges(store: &Store, registry: &mut Registry) -> store::Result<()
     );
     let by_driver = running
         .iter()
-        .filter_map(|one| Some((one.driver?.into(), (one.rollout.room() + one.rollout.in_flight()).into())));
+        .filter_map(|one| Some((one.workers?.driver.into(), (one.rollout.room() + one.rollout.in_flight()).into())));
     gauge("wanted_slots", "Tasks that are running or could start now", "driver", idle().chain(by_driver).collect());
     let by_status = workers.iter().map(|worker| (worker.status.into(), 1)).chain([(WorkerStatus::Ready.into(), 0)]);
     gauge("workers", "Workers", "status", by_status.collect());

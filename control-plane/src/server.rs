@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::Role;
+use stackfleet_domain::access::Role;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
@@ -14,13 +14,13 @@ use tonic::transport::ServerTlsConfig;
 use tonic::transport::server::TcpIncoming;
 
 use crate::api::http::listener::{Listener, Peer};
-use crate::catalog::Catalog;
+use crate::auth::{Authenticator, Token};
+use crate::cache::Caches;
 use crate::config::Config;
 use crate::fetch::Fetcher;
-use crate::gate::{Gate, Token};
 use crate::scheduler::Scheduler;
 use crate::service::Service;
-use crate::store::{Store, StoreError, credentials, keys};
+use crate::store::{self, Store, StoreError, credentials};
 use crate::tls::Tls;
 use crate::{api, secret_file};
 
@@ -74,7 +74,7 @@ pub async fn reseal(database: &str, key_file: Option<&Path>) -> Result<usize, Se
         return Err(ServerError::Config("--database: there is no such file".to_owned()));
     }
     let store = Store::open(database, key_file).await?;
-    let changed = keys::reseal(&store).await?;
+    let changed = store::reseal(&store).await?;
     store.close().await;
     Ok(changed)
 }
@@ -135,16 +135,16 @@ impl Server {
     pub async fn run(self, shutdown: impl Future<Output = ()>) -> Result<(), ServerError> {
         let Self { config, store, grpc, http, tls, tokens } = self;
         let (grpc_tls, http_tls) = tls.unzip();
-        let (stop, catalog) = (CancellationToken::new(), Catalog::new());
+        let (stop, caches) = (CancellationToken::new(), Caches::new());
         let _stop_on_return = stop.drop_guard_ref();
-        let (scheduler, scheduling) = Scheduler::new(store.clone(), catalog.clone(), config.lease, stop.clone());
+        let (scheduler, scheduling) = Scheduler::new(store.clone(), caches.clone(), config.lease, stop.clone());
         let service = Service {
             store: store.clone(),
-            catalog,
+            caches,
             fetcher: Fetcher::new(&config.allowed_urls),
             scheduler,
             default_driver: config.default_driver,
-            gate: Arc::new(Gate::new(store.clone(), tokens, config.rate_limit)),
+            authenticator: Arc::new(Authenticator::new(store.clone(), tokens, config.rate_limit)),
             throttle: Arc::default(),
             stop: stop.clone(),
         };

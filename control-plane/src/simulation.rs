@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use stackfleet_domain::{Principal, Role, Time};
+use stackfleet_domain::access::{Principal, Role};
+use stackfleet_domain::ids::Time;
 use stackfleet_proto::v1::{WorkRequest, WorkResponse, work_request};
 use tonic::service::Routes;
 
 use crate::api::grpc::{self, workers};
-use crate::catalog::Catalog;
-use crate::scheduler::engine::Engine;
+use crate::cache::Caches;
+use crate::scheduler::step::Stepper;
 use crate::scheduler::{FromWorker, Input};
 use crate::service::Service;
 use crate::store::Store;
@@ -22,7 +23,7 @@ pub struct Database(Store);
 
 /// Dropping it is a crash.
 pub struct Replica {
-    engine: Engine,
+    stepper: Stepper,
     /// What its clients call.
     pub routes: Routes,
 }
@@ -39,9 +40,9 @@ impl Database {
 
 impl Replica {
     pub fn start(Database(store): &Database, lease: Duration) -> Self {
-        let catalog = Catalog::new();
-        let routes = grpc::routes(&Service::unscheduled(store.clone(), catalog.clone()));
-        Self { engine: Engine::new(store.clone(), catalog, lease), routes }
+        let caches = Caches::new();
+        let routes = grpc::routes(&Service::unscheduled(store.clone(), caches.clone()));
+        Self { stepper: Stepper::new(store.clone(), caches, lease), routes }
     }
 
     /// Also returns whether there is more to do. `tick` is the time since the last one.
@@ -62,7 +63,7 @@ impl Replica {
             Some(Input::Worker(SessionId(stream), message))
         };
         let inputs = traffic.into_iter().filter_map(input).chain(tick.map(Input::Tick)).collect();
-        let effects = self.engine.step(inputs, now).await.expect("a step fails only if the database does");
+        let effects = self.stepper.step(inputs, now).await.expect("a step fails only if the database does");
         let sent = effects.messages.into_iter().flat_map(|(session, message)| {
             workers::to_worker(message)
                 .into_iter()

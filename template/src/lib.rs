@@ -32,4 +32,4 @@ pub use likeness::is_same_template;
 pub use parameter::{Parameter, ValueError, Values};
 pub use stack::{LEFT_OUT, MASK, Output, Resource, Stack};
 pub use template::{MAX_TEMPLATE_BYTES, Template};
-pub use text::{EncodingError, decode};
+pub use text::{EncodingError, decode, decode_lossy};

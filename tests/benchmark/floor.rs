@@ -41,7 +41,7 @@ pub async fn rate(database: Database, shape: Shape) -> f64 {
         }};
     }
     let desk = Desk::new();
-    let url = database.create(&desk).await;
+    let url = database.create(&desk.path("")).await;
     if database == Database::Postgres {
         let mut connection = PgConnection::connect(&url).await.unwrap();
         return timed!(connection);

@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, Rlimit, Signal, prlimit};
 
-use crate::support::{Cluster, Database, Desk, accounts, column, eventually, on_both_databases};
+use crate::support::{Cluster, Database, Desk, accounts, column, eventually, execute_by_hand, on_both_databases};
 
 on_both_databases!(
     workers_and_watchers_fail_over_at_no_cost,
@@ -32,12 +32,12 @@ async fn workers_and_watchers_fail_over_at_no_cost(database: Database) {
 async fn a_newer_schema_is_used_unless_it_says_not_to(database: Database) {
     let mut cluster = Cluster::with_set(database).await;
     let migration = "INSERT INTO _sqlx_migrations (version, description, success, checksum, execution_time)
-        SELECT 99, 'newer', success, checksum, 0 FROM _sqlx_migrations";
-    Database::execute(&cluster.database_url, migration).await;
+        SELECT 99, 'newer', success, checksum, 0 FROM _sqlx_migrations WHERE version = 1";
+    execute_by_hand(&cluster.database_url, migration).await;
     cluster = cluster.crash_and_restart().await;
     cluster.ok("set show app").await;
 
-    Database::execute(&cluster.database_url, "UPDATE installation SET oldest_schema = 99").await;
+    execute_by_hand(&cluster.database_url, "UPDATE installation SET oldest_schema = 99").await;
     cluster.server.says("a newer version of Stackfleet").await;
     let ports = "--listen 127.0.0.1:0 --http-listen 127.0.0.1:0 --no-auth";
     cluster.run(&format!("server --database {} {ports}", cluster.database_url)).await.exits(1).says("upgrade this one");
@@ -46,14 +46,14 @@ async fn a_newer_schema_is_used_unless_it_says_not_to(database: Database) {
 async fn an_operation_that_cannot_be_read_holds_up_no_other(database: Database) {
     let cluster = Cluster::with_set(database).await;
     cluster.ok(&format!("instances create app --accounts {} --regions a --detach", accounts([1]))).await;
-    Database::execute(&cluster.database_url, "UPDATE rollout SET state = 'damaged'").await;
+    execute_by_hand(&cluster.database_url, "UPDATE rollout SET state = 'damaged'").await;
     let _worker = cluster.worker("worker").await;
     cluster.ok("set create other --template template.yaml").await;
     cluster.ok(&format!("instances create other --accounts {} --regions a", accounts([1]))).await;
     assert!(cluster.server.stderr().contains("cannot read"));
 
     cluster.ok(&format!("instances create other --accounts {} --regions a", accounts(2..=3))).await;
-    Database::execute(&cluster.database_url, "UPDATE instance SET overrides = 'damaged' WHERE account LIKE '%2'").await;
+    execute_by_hand(&cluster.database_url, "UPDATE instance SET overrides = 'damaged' WHERE account LIKE '%2'").await;
     cluster.ok(&format!("instances update other --accounts {} --regions a", accounts([1, 3]))).await;
 }
 

@@ -6,7 +6,7 @@ use stackfleet_proto::v1::stack_set_spec::Template::TemplateBody;
 use stackfleet_proto::v1::*;
 use tonic::Status;
 
-use crate::support::{Cluster, Database, Desk, TEMPLATE, account, accounts};
+use crate::support::{Cluster, Database, Desk, TEMPLATE, account, accounts, execute_by_hand};
 
 const MOST_SECONDS: u64 = 60;
 const MOST_MIB: u64 = 768;
@@ -130,7 +130,7 @@ async fn of_requests() {
         INSERT INTO operation (set_id, public_id, action, status, reason, blocked_by, is_automatic, lowest_account,
             highest_account, preferences, traceparent, requested_by, created_at)
         SELECT set_id, number, action, 'QUEUED', '', id, 0, '', '', preferences, '', '', 0 FROM operation, copy";
-    Database::execute(&cluster.database_url, copies).await;
+    execute_by_hand(&cluster.database_url, copies).await;
     cluster.ok(&create).await;
     cluster.run(&create).await.exits(2).says("20000 unfinished operations");
 }

@@ -9,6 +9,8 @@ mod chaos;
 mod cloudformation;
 mod drift_and_import;
 mod embedded;
+#[path = "../release/exports.rs"]
+mod exports;
 mod heat;
 mod limits;
 mod local_driver;

@@ -3,7 +3,7 @@
 use base64::Engine;
 use rustix::process::Signal;
 
-use crate::support::{ADMIN_TOKEN, Cluster, Database, Desk, Receiver, accounts, on_both_databases};
+use crate::support::{ADMIN_TOKEN, Cluster, Database, Desk, Receiver, accounts, execute_by_hand, on_both_databases};
 
 const CANARY: &str = "canary-6d1f";
 const TEMPLATE: &str = "
@@ -33,7 +33,7 @@ async fn stored(cluster: &Cluster) -> Vec<u8> {
             .collect();
     }
     use sqlx::Connection;
-    Database::execute(&cluster.database_url, "CHECKPOINT").await;
+    execute_by_hand(&cluster.database_url, "CHECKPOINT").await;
     let files = "SELECT pg_read_binary_file(pg_relation_filepath(oid)) FROM pg_class
         WHERE relkind IN ('r', 't') AND oid >= 16384";
     let mut connection = sqlx::PgConnection::connect(&cluster.database_url).await.unwrap();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use stackfleet_control_plane::simulation::{Database, Replica};
-use stackfleet_domain::Time;
+use stackfleet_domain::ids::Time;
 use stackfleet_proto::v1::{WorkResponse, work_response};
 use strum::VariantArray;
 use tempfile::TempDir;

@@ -32,6 +32,11 @@ const SHORTEST_WELCOME_TIMEOUT: Duration = Duration::from_secs(1);
 /// Two may go unanswered, and there is still time to reconnect before the term ends.
 const HEARTBEATS_PER_TERM: u32 = 4;
 const UNANSWERED_HEARTBEATS: usize = 2;
+/// The features, added since the first release, whose tasks this worker does rightly. It is sent no others.
+const FEATURES: &[&str] = &[
+    #[cfg(feature = "simulation")]
+    "test",
+];
 const WAITING_EVENTS: usize = 1_024;
 /// Jittered, so that a fleet does not return all at once.
 const RECONNECT: ExponentialBuilder = ExponentialBuilder::new()
@@ -164,6 +169,7 @@ impl Worker {
             slots: self.terms.slots,
             held_leases: self.holdings.ids(),
             draining: is_draining,
+            features: FEATURES.iter().map(ToString::to_string).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         };
         let (outbound, requests) = mpsc::unbounded_channel();

@@ -15,7 +15,7 @@ const HOLDS = ["WAIT_RESUMPTION", "WAIT_APPROVAL", "WAIT_BAKE", "WAIT_WORKER"];
 export const hasEnded = (operation) => /STOPPED|SUCCEEDED|FAILED/.test(operation.status);
 
 /** @param {V1.Operation} operation */
-export const changesStacks = ({ action }) => action !== "ACTION_DETECT_DRIFT" && action !== "ACTION_PREVIEW";
+export const changesStacks = ({ read_only }) => !read_only;
 
 /** @param {V1.InstanceName} target */
 const keyOf = ({ account, region }) => `${account}/${region}`;

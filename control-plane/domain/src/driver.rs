@@ -1,7 +1,6 @@
 //! What the control plane knows about a driver: its name and the form of its targets.
 
 use serde::{Deserialize, Serialize};
-
 use stackfleet_template::Template;
 
 use crate::ids::{AccountId, Region};

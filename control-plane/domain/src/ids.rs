@@ -256,6 +256,13 @@ impl Time {
     }
 }
 
+/// Who made a change, and when.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamp<'a> {
+    pub by: &'a str,
+    pub at: Time,
+}
+
 impl Digest {
     pub fn of(body: &str) -> Self {
         Self(hex::encode(Sha256::digest(body)).into())

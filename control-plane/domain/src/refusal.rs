@@ -5,8 +5,8 @@ use std::fmt::Display;
 use stackfleet_template::{Capability, Diagnostic, ValueError};
 
 use crate::ids::{AccountId, CredentialName, OperationId, Region, SetName};
-use crate::operation::OperationStatus;
-use crate::principal::Role;
+use crate::role::Role;
+use crate::status::OperationStatus;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {

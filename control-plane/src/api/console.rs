@@ -59,7 +59,8 @@ pub(super) async fn file(Path(name): Path<String>) -> Response {
 }
 
 pub(super) async fn settings(State(backend): State<Backend>) -> Response {
-    let settings = json!({ "needs_token": backend.service.gate.anyone().is_none(), "trace_url": backend.trace_url });
+    let settings =
+        json!({ "needs_token": backend.service.authenticator.anyone().is_none(), "trace_url": backend.trace_url });
     respond(StatusCode::OK, "application/json", settings.to_string())
 }
 
@@ -111,8 +112,11 @@ async fn forward(
     if head.headers.get(CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
         return Err(Status::invalid_argument("the content type must be application/json"));
     }
-    let principal =
-        backend.service.gate.by_token(head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok())).await?;
+    let principal = backend
+        .service
+        .authenticator
+        .by_token(head.headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()))
+        .await?;
     let method = super::method(&format!("stackfleet.v1.{service}"), &method).filter(|_| service != "WorkerService");
     let method = method.ok_or_else(|| Status::unimplemented("there is no such method"))?;
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES)

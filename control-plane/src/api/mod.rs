@@ -2,9 +2,9 @@
 
 mod aws;
 mod console;
+mod cursor;
 pub(crate) mod grpc;
 pub(crate) mod http;
-mod token;
 
 use std::sync::LazyLock;
 

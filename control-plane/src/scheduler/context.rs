@@ -5,12 +5,14 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{Definition, OperationId, OperationKey, Plan, Position, Revision, Selection, SetKey, StackSet};
-use stackfleet_template::Template;
+use stackfleet_domain::ids::{OperationId, OperationKey, Revision, SetKey};
+use stackfleet_domain::operation::{Execution, Selection};
+use stackfleet_domain::rollout::Position;
+use stackfleet_domain::set::StackSet;
 
-use super::inputs::Deploying;
-use super::spans::Spans;
-use crate::catalog::Catalog;
+use crate::cache::Caches;
+use crate::lifecycle::spans::Spans;
+use crate::lifecycle::{Deploying, LoadedRevision};
 use crate::store::operations::{self, Started};
 use crate::store::targets::{self, Chunk, Target};
 use crate::store::{Result, Transaction, sets};
@@ -22,66 +24,51 @@ pub(crate) struct Context {
     pub key: OperationKey,
     pub id: OperationId,
     pub set_key: SetKey,
-    /// Only its identity and driver can be relied on. The rest is in the plan and the release.
+    /// Only its identity and driver can be relied on. The rest is in the execution and the revision.
     pub set: StackSet,
-    pub plan: Plan,
-    /// Of the plan's revision.
-    pub release: Arc<Release>,
+    pub execution: Execution,
+    /// Of the execution's revision.
+    pub revision: Arc<LoadedRevision>,
     pub requested_by: String,
     pub spans: Option<Spans>,
 }
 
-/// One revision of a set, ready to deploy.
-pub(crate) struct Release {
-    pub definition: Definition,
-    pub template: Arc<Template>,
-}
-
-impl Release {
-    pub async fn load(tx: &mut Transaction, catalog: &Catalog, set: SetKey, revision: Revision) -> Result<Arc<Self>> {
-        Self::of(sets::definition(tx, set, revision).await?, tx, catalog).await
-    }
-
-    async fn of(definition: Definition, tx: &mut Transaction, catalog: &Catalog) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { template: catalog.get(tx, &definition.template).await?, definition }))
-    }
-}
-
 impl Context {
     pub fn deploying(&self) -> Deploying<'_> {
-        let Release { definition, template } = &*self.release;
-        Deploying { scope: &self.set.scope, plan: &self.plan, definition, template }
+        let LoadedRevision { definition, template } = &*self.revision;
+        Deploying { scope: &self.set.scope, execution: &self.execution, definition, template }
     }
 
-    async fn load(tx: &mut Transaction, catalog: &Catalog, key: OperationKey) -> Result<Self> {
-        let Started { id, set: set_key, requested_by, traceparent, plan } = operations::started(tx, key).await?;
+    async fn load(tx: &mut Transaction, caches: &Caches, key: OperationKey) -> Result<Self> {
+        let Started { id, set: set_key, requested_by, traceparent, execution } = operations::started(tx, key).await?;
         let set = sets::get(tx, set_key).await?.set;
-        let release = match plan.draft.as_ref().or((set.revision == plan.revision).then_some(&set.definition)) {
-            Some(definition) => Release::of(definition.clone(), tx, catalog).await?,
-            None => Release::load(tx, catalog, set_key, plan.revision).await?,
-        };
-        Ok(Self { key, id, set_key, set, plan, release, requested_by, spans: Spans::of(key, &traceparent) })
+        let revision =
+            match execution.draft.as_ref().or((set.revision == execution.revision).then_some(&set.definition)) {
+                Some(definition) => LoadedRevision::of(definition.clone(), tx, caches).await?,
+                None => LoadedRevision::load(tx, caches, set_key, execution.revision).await?,
+            };
+        Ok(Self { key, id, set_key, set, execution, revision, requested_by, spans: Spans::of(key, &traceparent) })
     }
 }
 
 pub(super) struct Contexts {
-    pub catalog: Catalog,
+    pub caches: Caches,
     entries: HashMap<OperationKey, Entry>,
 }
 
 struct Entry {
     context: Arc<Context>,
     selection: Option<Arc<Selection>>,
-    /// Of other revisions than the plan's.
-    releases: HashMap<Revision, Arc<Release>>,
+    /// Of other revisions than the execution's.
+    revisions: HashMap<Revision, Arc<LoadedRevision>>,
     /// The last one read of each region.
     chunks: Vec<Chunk>,
     unused_for: Duration,
 }
 
 impl Contexts {
-    pub fn new(catalog: Catalog) -> Self {
-        Self { catalog, entries: HashMap::new() }
+    pub fn new(caches: Caches) -> Self {
+        Self { caches, entries: HashMap::new() }
     }
 
     async fn entry(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<&mut Entry> {
@@ -91,11 +78,11 @@ impl Contexts {
             Vacant(place) => {
                 // Boxed, or its large state would be copied for every task.
                 let context =
-                    Arc::new(Box::pin(Context::load(tx, &self.catalog, key)).await.map_err(|error| error.of(key))?);
+                    Arc::new(Box::pin(Context::load(tx, &self.caches, key)).await.map_err(|error| error.of(key))?);
                 place.insert(Entry {
                     context,
                     selection: None,
-                    releases: HashMap::new(),
+                    revisions: HashMap::new(),
                     chunks: Vec::new(),
                     unused_for: Duration::ZERO,
                 })
@@ -109,23 +96,23 @@ impl Contexts {
         Ok(self.entry(tx, key).await?.context.clone())
     }
 
-    pub async fn release(
+    pub async fn revision(
         &mut self,
         tx: &mut Transaction,
         context: &Context,
         revision: Revision,
-    ) -> Result<Arc<Release>> {
-        if revision == context.plan.revision {
-            return Ok(context.release.clone());
+    ) -> Result<Arc<LoadedRevision>> {
+        if revision == context.execution.revision {
+            return Ok(context.revision.clone());
         }
-        if let Some(release) = self.entry(tx, context.key).await?.releases.get(&revision) {
-            return Ok(release.clone());
+        if let Some(loaded) = self.entry(tx, context.key).await?.revisions.get(&revision) {
+            return Ok(loaded.clone());
         }
-        let release = Box::pin(Release::load(tx, &self.catalog, context.set_key, revision))
+        let loaded = Box::pin(LoadedRevision::load(tx, &self.caches, context.set_key, revision))
             .await
             .map_err(|error| error.of(context.key))?;
-        self.entry(tx, context.key).await?.releases.insert(revision, release.clone());
-        Ok(release)
+        self.entry(tx, context.key).await?.revisions.insert(revision, loaded.clone());
+        Ok(loaded)
     }
 
     pub async fn selection(&mut self, tx: &mut Transaction, key: OperationKey) -> Result<Arc<Selection>> {

@@ -1,21 +1,23 @@
 //! Shares the free slots among rollouts, and leases their tasks.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
-use stackfleet_domain::{
-    Action, Instance, InstanceKey, Need, OperationKey, Revision, SUSPECT_ATTEMPT, Values, Verdict, Work,
-};
+use stackfleet_domain::ids::{InstanceKey, OperationKey, Revision};
+use stackfleet_domain::instance::{Instance, TaskValues, Verdict};
+use stackfleet_domain::operation::{Action, Attempt, SUSPECT_ATTEMPT, Work};
+use stackfleet_domain::rollout::{Claim, Need, share_slots};
+use stackfleet_domain::values::Values;
 
-use super::engine::Step;
 use super::fleet::Slots;
-use super::ledger::{Ending, Ledger};
+use super::pending_writes::{Ending, PendingWrites};
 use super::protocol::{Assignment, Task};
-use super::recall::Recall;
-use super::spans::Spans;
-use super::{CHUNK, inputs};
+use super::step::Step;
+use super::step_cache::StepCache;
+use crate::lifecycle::spans::Spans;
+use crate::lifecycle::{CHUNK, output_refs};
 use crate::metrics::METRICS;
 use crate::store::leases::{self, Lease, LeaseId};
+use crate::store::rollouts::Running;
 use crate::store::sessions::SessionId;
 use crate::store::targets::Target;
 use crate::store::{Result, StoreError, Transaction, instances, rollouts};
@@ -41,18 +43,18 @@ impl Step<'_> {
         if offered > 0 {
             if self.memory.may_have_lost_tasks {
                 (grants, self.memory.may_have_lost_tasks) =
-                    regrant_lost(&mut self.tx, (&mut self.ledger, &mut self.memory.recall), &mut slots, self.parked)
+                    regrant_lost(&mut self.tx, &mut self.writes, &mut self.memory.cache, &mut slots, self.parked)
                         .await?;
             }
             let most = slots.left.min(ROLLOUTS_PER_STEP);
             let wanting = match self.memory.may_have_wanting {
-                true => rollouts::wanting_slots(&mut self.tx, &slots.drivers, self.parked, most).await?,
+                true => rollouts::wanting_slots(&mut self.tx, &slots.offered(), self.parked, most).await?,
                 false => Vec::new(),
             };
             let is_page_full = wanting.len() == most;
             self.memory.may_have_wanting &= is_page_full || !slots.has_everyone;
-            self.ledger.add(wanting);
-            let shares = share(&self.ledger, &mut slots);
+            self.writes.add(wanting);
+            let shares = share_slots(self.writes.all().filter_map(claim), |workers| slots.take(workers, false));
             self.effects.has_more |=
                 slots.left < offered && if slots.left == 0 { offered == TASKS_PER_STEP } else { is_page_full };
             for (operation, sessions) in shares {
@@ -60,11 +62,11 @@ impl Step<'_> {
             }
         }
         let unaided =
-            self.ledger.all().filter(|running| running.driver.is_none() && running.rollout.need() == Need::FreeSlots);
+            self.writes.all().filter(|running| running.workers.is_none() && running.rollout.need() == Need::FreeSlots);
         for operation in unaided.map(|running| running.key).collect::<Vec<_>>() {
             self.grant(operation, std::iter::repeat_n(None, CHUNK), &mut grants).await?;
         }
-        self.memory.may_have_wanting |= self.ledger.all().any(|running| running.rollout.need() == Need::FreeSlots);
+        self.memory.may_have_wanting |= self.writes.all().any(|running| running.rollout.need() == Need::FreeSlots);
         self.lease(grants).await
     }
 
@@ -75,8 +77,8 @@ impl Step<'_> {
         mut sessions: impl ExactSizeIterator<Item = Option<SessionId>>,
         grants: &mut Vec<Grant>,
     ) -> Result<()> {
-        let now = self.ledger.now;
-        let running = self.ledger.running(operation)?;
+        let now = self.writes.now;
+        let running = self.writes.running(operation)?;
         running.served_at = now;
         for positions in running.rollout.start(sessions.len() as u32) {
             let targets = self.memory.contexts.targets(&mut self.tx, operation, positions).await?;
@@ -107,11 +109,12 @@ impl Step<'_> {
         for run in grants.chunk_by(|one, next| one.operation == next.operation) {
             let own = instances.split_off_mut(..run.len()).unwrap_or_default();
             let context = self.memory.contexts.get(&mut self.tx, run[0].operation).await?;
-            if context.plan.action == Action::Preview {
+            if context.execution.action == Action::Preview {
                 let selection = self.memory.contexts.selection(&mut self.tx, context.key).await?;
                 own.iter_mut().for_each(|instance| selection.rehearse(instance));
             }
-            let offered = inputs::offered(&mut self.tx, context.deploying(), &own.iter().collect::<Vec<_>>()).await;
+            let offered =
+                output_refs::offered(&mut self.tx, context.deploying(), &own.iter().collect::<Vec<_>>()).await;
             all.extend(offered.map_err(|error| error.of(context.key))?);
         }
         Ok(all)
@@ -121,7 +124,7 @@ impl Step<'_> {
         if grants.is_empty() {
             return Ok(());
         }
-        let organization = self.memory.recall.organization(&mut self.tx, &self.memory.contexts.catalog).await?;
+        let organization = self.memory.cache.organization(&mut self.tx, &self.memory.contexts.caches).await?;
         let mut instances = self.instances_of(&grants).await?;
         let inputs = self.prepare(&grants, &mut instances).await?;
         let mut leases = Vec::with_capacity(grants.len());
@@ -130,36 +133,45 @@ impl Step<'_> {
             grants.into_iter().zip(instances).zip(inputs)
         {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
-            let revision = context.plan.revision_for(&instance);
-            let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
-            let stores_values = context.plan.action != Action::Preview;
-            let (stack_name, values, is_current, drops_overrides) =
-                match context.plan.work(&instance, attempt, (&release.template, inputs), organization.as_deref()) {
-                    Work::Run { stack_name, overrides, inputs, values, is_current } => {
-                        let drops_overrides = !overrides.undeclared_by(&release.template).is_empty();
-                        if stores_values && (&overrides, &inputs) != (&instance.overrides, &instance.inputs) {
-                            self.ledger.values.push((instance.key, overrides, inputs));
-                        }
-                        (stack_name, values, is_current, drops_overrides)
+            let revision = context.execution.revision_for(&instance);
+            let loaded = self.memory.contexts.revision(&mut self.tx, &context, revision).await?;
+            let stores_values = context.execution.action != Action::Preview;
+            let (template, organization) = (&*loaded.template, organization.as_deref());
+            let work = context.execution.work(Attempt {
+                instance: &instance,
+                number: attempt,
+                template,
+                inputs,
+                organization,
+            });
+            let mut sent = TaskValues { rule_values: instance.placement.values.clone(), ..TaskValues::default() };
+            let (stack_name, values, is_current, drops_overrides) = match work {
+                Work::Run { stack_name, overrides, inputs, values, is_current } => {
+                    sent.overrides = overrides.clone().declared_by(template);
+                    let drops_overrides = !overrides.undeclared_by(template).is_empty();
+                    if stores_values && (&overrides, &inputs) != (&instance.overrides, &instance.inputs) {
+                        self.writes.values.push((instance.key, overrides, inputs));
                     }
-                    Work::Settle(outcome) => {
-                        // They are due when the account is active again.
-                        if stores_values && outcome.verdict == Verdict::Skipped && context.plan.changes_overrides() {
-                            let overrides = context.plan.overrides_after(&instance.overrides, &release.template);
-                            self.ledger.values.push((instance.key, overrides, instance.inputs));
-                        }
-                        self.ledger.record(
-                            &context,
-                            Ending { target, outcome, revision, attempts: attempt - 1, worker: "" },
-                        )?;
-                        self.effects.has_more = true;
-                        continue;
+                    (stack_name, values, is_current, drops_overrides)
+                }
+                Work::Settle(outcome) => {
+                    // They are due when the account is active again.
+                    if stores_values && outcome.verdict == Verdict::Skipped && context.execution.changes_overrides() {
+                        let overrides = context.execution.overrides_after(&instance.overrides, template);
+                        self.writes.values.push((instance.key, overrides, instance.inputs));
                     }
-                };
-            let session = session.expect("a plan that needs no workers settles every task");
+                    self.writes.record(
+                        &context,
+                        Ending { target, outcome, revision, values: sent, attempts: attempt - 1, worker: "" },
+                    )?;
+                    self.effects.has_more = true;
+                    continue;
+                }
+            };
+            let session = session.expect("an operation that needs no workers settles every task");
             let worker = self.memory.fleet.workers.get_mut(&session).expect("the slot was taken in this step");
-            let now = self.ledger.now;
-            let running = self.ledger.running(operation)?;
+            let now = self.writes.now;
+            let running = self.writes.running(operation)?;
             running.leases_issued += 1;
             let id = LeaseId::new(operation, running.leases_issued);
             worker.held.insert(id, now);
@@ -176,6 +188,7 @@ impl Step<'_> {
                 worker,
                 session: Some(session),
                 drops_overrides,
+                values: Some(sent),
             });
             let task = Task {
                 lease: id,
@@ -195,17 +208,17 @@ impl Step<'_> {
 
         // Another replica may have reaped a session, or the worker may have moved there.
         let sessions: Vec<_> = tasks.keys().map(|(session, ..)| *session).collect();
-        let ended = self.memory.recall.ended_sessions(&mut self.tx, &sessions).await?;
+        let ended = self.memory.cache.ended_sessions(&mut self.tx, &sessions).await?;
         METRICS.leases.inc_by(leases.len() as u64);
-        self.memory.recall.insert_leases(&mut self.tx, leases).await?;
+        self.memory.cache.insert_leases(&mut self.tx, leases).await?;
         for ((session, operation, revision), tasks) in tasks {
             if !ended.contains(&session) {
                 let context = self.memory.contexts.get(&mut self.tx, operation).await?;
-                let release = self.memory.contexts.release(&mut self.tx, &context, revision).await?;
-                let has_linked_traces = Spans::are_linked(self.ledger.rollout(operation)?);
+                let loaded = self.memory.contexts.revision(&mut self.tx, &context, revision).await?;
+                let has_linked_traces = Spans::are_linked(self.writes.rollout(operation)?);
                 self.dispatches.entry(session).or_default().1.push(Assignment {
                     context,
-                    release,
+                    revision: loaded,
                     has_linked_traces,
                     tasks,
                 });
@@ -222,17 +235,18 @@ impl Step<'_> {
 /// Lost tasks go first: they hold their places in their windows. Also says whether more may be left.
 async fn regrant_lost(
     tx: &mut Transaction,
-    (ledger, recall): (&mut Ledger, &mut Recall),
+    writes: &mut PendingWrites,
+    cache: &mut StepCache,
     slots: &mut Slots<'_>,
     parked: &[OperationKey],
 ) -> Result<(Vec<Grant>, bool)> {
-    let lost = leases::lost(tx, &slots.drivers, parked, slots.left).await?;
+    let lost = leases::lost(tx, &slots.offered(), parked, slots.left).await?;
     let may_have_more = !lost.is_empty();
-    ledger.load(tx, recall, lost.iter().map(|lease| lease.operation)).await?;
+    writes.load(tx, cache, lost.iter().map(|lease| lease.operation)).await?;
     let (mut grants, mut replaced) = (Vec::new(), Vec::new());
     for Lease { id, operation, target, attempt, .. } in lost {
         let is_suspect = attempt + 1 >= SUSPECT_ATTEMPT;
-        if let Some(session) = ledger.running(operation)?.driver.and_then(|driver| slots.take(driver, is_suspect)) {
+        if let Some(session) = writes.running(operation)?.workers.and_then(|workers| slots.take(workers, is_suspect)) {
             replaced.push(id);
             grants.push(Grant { operation, target, attempt: attempt + 1, session: Some(session) });
         }
@@ -241,23 +255,16 @@ async fn regrant_lost(
     Ok((grants, may_have_more))
 }
 
-/// Gives each slot to the rollout with the fewest in flight, so that a large one starves no other.
-fn share(ledger: &Ledger, slots: &mut Slots<'_>) -> BTreeMap<OperationKey, Vec<SessionId>> {
-    let mut queue: BinaryHeap<_> = (ledger.all())
-        .filter(|running| running.rollout.need() == Need::FreeSlots)
-        .filter_map(|running| {
-            let rollout = &running.rollout;
-            Some(Reverse((rollout.in_flight(), running.served_at, running.key, running.driver?, rollout.room())))
-        })
-        .collect();
-    let mut shares = BTreeMap::<_, Vec<_>>::new();
-    while let Some(Reverse((in_flight, served_at, key, driver, room))) = queue.pop() {
-        if let Some(session) = slots.take(driver, false) {
-            shares.entry(key).or_default().push(session);
-            queue.extend((room > 1).then_some(Reverse((in_flight + 1, served_at, key, driver, room - 1))));
-        }
-    }
-    shares
+fn claim(running: &Running) -> Option<Claim> {
+    let Running { key, workers, served_at, rollout, .. } = running;
+    let workers = workers.filter(|_| rollout.need() == Need::FreeSlots)?;
+    Some(Claim {
+        in_flight: rollout.in_flight(),
+        served_at: *served_at,
+        operation: *key,
+        workers,
+        room: rollout.room(),
+    })
 }
 
 /// In the order of `targets`.

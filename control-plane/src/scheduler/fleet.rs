@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use stackfleet_domain::{Driver, SUSPECT_ATTEMPT, Time};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::feature::{Features, WorkerRequirement};
+use stackfleet_domain::ids::Time;
+use stackfleet_domain::operation::SUSPECT_ATTEMPT;
 
 use crate::store::leases::{Lease, LeaseId};
 use crate::store::sessions::{Profile, SessionId};
@@ -46,8 +49,8 @@ pub(super) struct Slots<'a> {
     /// By load, and then by how long ago each was last chosen.
     open: BTreeSet<(usize, u64, SessionId)>,
     pub left: usize,
-    /// Those for which there was a slot at first.
-    pub drivers: Vec<Driver>,
+    /// Each driver that had a free slot at first, with the features of the worker that had it.
+    drivers: BTreeSet<(Driver, Features)>,
     /// Those that got a suspect in this step.
     wary: BTreeSet<SessionId>,
     /// Whether every worker had a free slot, so that no driver is missing.
@@ -63,13 +66,13 @@ impl Fleet {
         for (session, worker) in self.workers.iter().filter(|(_, worker)| worker.free_slots() > 0) {
             open.push((worker.held.len(), worker.last_turn, *session));
             free += worker.free_slots();
-            drivers.extend(worker.profile.drivers.keys());
+            drivers.extend(worker.profile.drivers.keys().map(|driver| (*driver, worker.profile.features)));
         }
         Slots {
             has_everyone: open.len() == self.workers.len(),
             open: open.into_iter().collect(),
             left: free.min(most),
-            drivers: drivers.into_iter().collect(),
+            drivers,
             wary: BTreeSet::new(),
             taken: 0,
             run: None,
@@ -79,14 +82,22 @@ impl Fleet {
 }
 
 impl Slots<'_> {
-    pub fn take(&mut self, driver: Driver, is_suspect: bool) -> Option<SessionId> {
+    /// Every requirement that a worker with a free slot meets. Rollouts with any other need not be read.
+    pub fn offered(&self) -> Vec<WorkerRequirement> {
+        let of_driver = |&(driver, all): &(Driver, Features)| {
+            all.subsets().map(move |features| WorkerRequirement { driver, features })
+        };
+        self.drivers.iter().flat_map(of_driver).collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub fn take(&mut self, requirement: WorkerRequirement, is_suspect: bool) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
         let (favourite, rest_of_run) = self.run.take().filter(|(_, rest)| *rest > 0).unzip();
         let mut serving = favourite.iter().chain(&self.open).filter(|(_, _, session)| {
             let worker = &workers[session];
             let has_suspect =
                 || self.wary.contains(session) || worker.suspect.is_some_and(|id| worker.held.contains_key(&id));
-            worker.profile.drivers.contains_key(&driver) && !(is_suspect && has_suspect())
+            worker.profile.meets(requirement) && !(is_suspect && has_suspect())
         });
         let chosen @ (load, _, session) = *serving.next().filter(|_| self.left > 0)?;
         let worker = workers.get_mut(&session)?;

@@ -3,9 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{Outcome, SetName, StackResource, Values};
+use stackfleet_domain::ids::SetName;
+use stackfleet_domain::instance::{Outcome, StackResource};
+use stackfleet_domain::values::Values;
 
-use super::context::{Context, Release};
+use super::context::Context;
+use crate::lifecycle::LoadedRevision;
 use crate::store::leases::LeaseId;
 use crate::store::operations::Operation;
 use crate::store::sessions::{Profile, SessionId};
@@ -44,7 +47,7 @@ pub(crate) enum ToWorker {
 
 pub(crate) struct Assignment {
     pub context: Arc<Context>,
-    pub release: Arc<Release>,
+    pub revision: Arc<LoadedRevision>,
     pub has_linked_traces: bool,
     pub tasks: Vec<Task>,
 }

@@ -1,21 +1,19 @@
-//! The task that runs the engine, and the handle by which the rest of the server reaches it.
+//! The task that runs the stepper, and the handle by which the rest of the server reaches it.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
-use stackfleet_domain::SetName;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::engine::Engine;
 use super::protocol::{Effects, FromWorker, Hello, Input, ToWorker};
-use super::spans::{self, Spans};
-use crate::catalog::Catalog;
+use super::step::Stepper;
+use crate::cache::Caches;
 use crate::clock;
+use crate::lifecycle::ending;
 use crate::metrics::METRICS;
 use crate::store::Store;
-use crate::store::operations::Operation;
 use crate::store::sessions::SessionId;
 
 /// How often an idle replica looks for lost workers, and for work that another replica left.
@@ -47,7 +45,7 @@ struct LastStep {
 }
 
 struct Runner {
-    engine: Engine,
+    stepper: Stepper,
     inbox: mpsc::Receiver<Letter>,
     outboxes: HashMap<SessionId, mpsc::Sender<ToWorker>>,
     endings: watch::Sender<()>,
@@ -60,7 +58,7 @@ impl Scheduler {
     /// Nothing happens until the returned future runs. It ends every stream when `stop` is cancelled.
     pub fn new(
         store: Store,
-        catalog: Catalog,
+        caches: Caches,
         lease: Duration,
         stop: CancellationToken,
     ) -> (Self, impl Future<Output = ()>) {
@@ -70,7 +68,7 @@ impl Scheduler {
         let runner = Runner {
             last_step: stepped,
             heartbeat_delay: lease / 50,
-            engine: Engine::new(store, catalog, lease),
+            stepper: Stepper::new(store, caches, lease),
             inbox,
             outboxes: HashMap::new(),
             endings: endings.clone(),
@@ -137,7 +135,7 @@ impl Runner {
             inputs.extend(tick.map(Input::Tick));
 
             let start = Instant::now();
-            let Some(result) = stop.run_until_cancelled(self.engine.step(inputs, clock::now())).await else { break };
+            let Some(result) = stop.run_until_cancelled(self.stepper.step(inputs, clock::now())).await else { break };
             METRICS.step_seconds.observe(start.elapsed().as_secs_f64());
             self.last_step.send_replace(LastStep { at: Instant::now(), has_succeeded: result.is_ok() });
             has_more = match result {
@@ -173,7 +171,7 @@ impl Runner {
         input
     }
 
-    /// Returns whether the engine has more to do.
+    /// Returns whether the stepper has more to do.
     async fn deliver(&mut self, effects: Effects) -> bool {
         for (session, message) in effects.messages {
             if self.outboxes.get(&session).is_some_and(|outbox| outbox.try_send(message).is_err()) {
@@ -184,19 +182,11 @@ impl Runner {
             self.outboxes.remove(session);
         }
         for (set, operation) in &effects.ended {
-            announce_end(set, operation);
+            ending::announce(set, operation);
             self.endings.send_replace(());
         }
         // Lets the streams send, before a step that has more to do takes the thread again.
         tokio::task::yield_now().await;
         effects.has_more
     }
-}
-
-/// In metrics, log and trace, once the end has been committed.
-pub(crate) fn announce_end(set: &SetName, operation: &Operation) {
-    METRICS.count_end(operation);
-    spans::export(set, operation);
-    let trace_id = Spans::of(operation.key, &operation.traceparent).map(|spans| spans.trace_id());
-    tracing::info!(stack_set = %set, operation = %operation.id, status = %operation.status, trace_id, "operation ended");
 }

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use stackfleet_domain::{AccountId, CredentialName, Driver, Principal, Refusal, Role, RoleArn};
+use stackfleet_domain::access::{Principal, Role};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::ids::{AccountId, CredentialName, RoleArn};
+use stackfleet_domain::refusal::Refusal;
 
 use super::Service;
+use crate::auth::Token;
 use crate::clock;
 use crate::error::Result;
-use crate::gate::Token;
 use crate::store::credentials::{self, Credential};
 use crate::store::organization;
 
@@ -79,7 +82,8 @@ impl Service {
     pub async fn set_grant(
         &self,
         by: Arc<Principal>,
-        (account, role): (AccountId, RoleArn),
+        account: AccountId,
+        role: RoleArn,
         is_granted: bool,
     ) -> Result<()> {
         self.uninterrupted(async move |service| {

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use futures::Stream;
 use serde::{Deserialize, Serialize};
-use stackfleet_domain::{Caller, Digest, Principal, Refusal, SetName};
+use stackfleet_domain::access::{Caller, Principal};
+use stackfleet_domain::ids::{Digest, SetName};
+use stackfleet_domain::refusal::Refusal;
 
 use super::{Service, SetRef, standing};
 use crate::error::{Error, Result};
@@ -49,10 +51,12 @@ impl Service {
         let lease = leases::get(&mut tx, lease).await?.filter(|lease| lease.worker.starts_with(&worker.worker_id("")));
         let lease = lease.ok_or_else(refusal)?;
         let instance = instances::by_keys(&mut tx, &[lease.target.instance]).await?.pop().ok_or_else(refusal)?;
-        let (set, plan) =
-            (operations::get(&mut tx, lease.operation).await?.set, operations::plan(&mut tx, lease.operation).await?);
-        let revision = plan.revision_for(&instance);
-        let definition = match plan.draft {
+        let (set, execution) = (
+            operations::get(&mut tx, lease.operation).await?.set,
+            operations::execution(&mut tx, lease.operation).await?,
+        );
+        let revision = execution.revision_for(&instance);
+        let definition = match execution.draft {
             Some(draft) => draft,
             None => sets::definition(&mut tx, set, revision).await?,
         };
@@ -65,7 +69,8 @@ impl Service {
     /// A set need not exist yet to be followed.
     pub async fn watch_events(
         &self,
-        (caller, only): (Caller, Option<SetRef>),
+        caller: Caller,
+        only: Option<SetRef>,
         cursor: Option<EventCursor>,
         follows: bool,
     ) -> Result<impl Stream<Item = Result<(Vec<EventView>, EventCursor)>> + use<>> {

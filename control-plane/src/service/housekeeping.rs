@@ -2,15 +2,17 @@
 
 use std::time::Duration;
 
-use stackfleet_domain::{Change, Preferences, Request};
+use stackfleet_domain::ids::Stamp;
+use stackfleet_domain::operation::{Change, Request};
+use stackfleet_domain::set::Preferences;
 use stackfleet_proto::trace;
 use tokio::time::Instant;
 
 use super::Service;
 use crate::clock;
 use crate::error::Result;
-use crate::scheduler::launch;
-use crate::store::{Stamp, history, operations, sets};
+use crate::lifecycle::queueing;
+use crate::store::{history, operations, sets};
 
 const BRIEFLY: Duration = Duration::from_secs(1);
 const PRUNING: Duration = Duration::from_secs(60);
@@ -37,7 +39,7 @@ impl Service {
         };
         tokio::join!(
             pruning,
-            every(BRIEFLY, "read the credentials", || self.gate.note_ended()),
+            every(BRIEFLY, "read the credentials", || self.authenticator.note_ended()),
             every(BRIEFLY, "schedule checks for drift", || self.check_drift())
         );
     }
@@ -54,7 +56,7 @@ impl Service {
             {
                 let request = Request { preferences: Preferences::for_reading(), ..Request::new(Change::DetectDrift) };
                 let traceparent = trace::traceparent(&tracing::info_span!("schedule")).unwrap_or_default();
-                launch::queue_own(&mut tx, &stored, (&request, &traceparent), stamp).await?;
+                queueing::queue_own(&mut tx, &stored, &request, &traceparent, stamp).await?;
             }
             tx.commit().await?;
             self.scheduler.wake();

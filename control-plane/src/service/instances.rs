@@ -1,14 +1,16 @@
 //! Reads instances: what is stored, with what follows from the set and its running operations.
 
 use serde::{Deserialize, Serialize};
-use stackfleet_domain::{
-    AccountId, Action, Instance, InstanceFilter, Inventory, OperationId, Outputs, Refusal, Region, ResourceDrift,
-    ValueSource,
-};
+use stackfleet_domain::ids::{AccountId, OperationId, Region};
+use stackfleet_domain::instance::{Instance, InstanceFilter, Inventory, ResourceDrift};
+use stackfleet_domain::operation::Action;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::values::{Outputs, ValueSource};
 
 use super::{Page, Parameters, SCANNED_PER_PAGE, Service, SetRef};
 use crate::error::Result;
-use crate::scheduler::CHUNK;
+use crate::lifecycle::CHUNK;
+use crate::store::instances::AccountRange;
 use crate::store::operations::{self, Operation};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{self, Transaction, instances, rollouts, targets};
@@ -24,6 +26,15 @@ pub(crate) struct InstanceView {
     pub outputs: Outputs,
     pub inventory: Inventory,
     pub drifts: Vec<ResourceDrift>,
+}
+
+/// Which instances to list, and how much of each.
+#[derive(Default)]
+pub(crate) struct InstanceQuery {
+    pub filter: InstanceFilter,
+    /// Takes the place of the filter's, which is a key that callers do not know.
+    pub last_operation: Option<OperationId>,
+    pub with_outputs: bool,
 }
 
 /// The last instance that was looked at.
@@ -48,17 +59,16 @@ impl Service {
         let definition = &stored.set.definition;
         let layers =
             [(ValueSource::Rule, &view.instance.placement.values), (ValueSource::Override, &view.instance.overrides)];
-        view.parameters = definition.effective(&*self.catalog.get(&mut tx, &definition.template).await?, &layers);
+        view.parameters =
+            definition.effective(&*self.caches.templates.get(&mut tx, &definition.template).await?, &layers);
         (view.outputs, view.inventory, view.drifts) = instances::details(&mut tx, view.instance.key).await?;
         Ok(view)
     }
 
-    /// `last_operation` takes the place of the filter's.
     pub async fn list_instances(
         &self,
         set: &SetRef,
-        (mut filter, last_operation): (InstanceFilter, Option<OperationId>),
-        with_outputs: bool,
+        InstanceQuery { mut filter, last_operation, with_outputs }: InstanceQuery,
         cursor: Option<InstanceCursor>,
         size: usize,
     ) -> Result<Page<InstanceView, InstanceCursor>> {
@@ -118,13 +128,13 @@ async fn scan(
         loop {
             let (until, sifted) = match is_sifted {
                 true => {
-                    instances::stretch(tx, (stored.key, &region), after.as_ref(), SIFTED_PER_READ * SCANNED_PER_PAGE)
+                    instances::stretch(tx, stored.key, &region, after.as_ref(), SIFTED_PER_READ * SCANNED_PER_PAGE)
                         .await?
                 }
                 false => (None, 0),
             };
-            let bounds = (after.as_ref(), until.as_ref());
-            let mut found = instances::page(tx, stored.key, &region, &on_stored, bounds, batch).await?;
+            let range = AccountRange { set: stored.key, region: &region, after: after.as_ref(), until: until.as_ref() };
+            let mut found = instances::page(tx, range, &on_stored, batch).await?;
             let resume = found.last().filter(|_| found.len() == batch).map(InstanceCursor::at);
             let resume = resume.or(until.map(|account| InstanceCursor(region.clone(), account)));
             scanned += found.len().max(sifted / SIFTED_PER_READ);
@@ -156,12 +166,15 @@ async fn derive(
     instances.iter_mut().for_each(|instance| instance.derive_status(&stored.set.current_revisions));
     for Operation { key, action, rollout, .. } in running.iter().filter(|one| one.action != Action::Preview) {
         let (Some(rollout), Some(first), Some(last)) = (rollout, instances.first(), instances.last()) else { continue };
-        let chunks = targets::spanning(tx, *key, &first.region, (&first.account, &last.account)).await?;
+        let chunks = targets::spanning(tx, *key, &first.region, &first.account..=&last.account).await?;
         for instance in instances.iter_mut().filter(|instance| instance.state.last_operation != Some(*key)) {
             if let Some(position) = chunks.iter().find_map(|chunk| chunk.position_of(&instance.account)) {
                 match rollout.wave_ahead(position) {
                     Some(wave) => instance.await_wave(wave),
-                    None => instance.await_turn(*key, *action, rollout.status_without_outcome(position)),
+                    None => {
+                        let (status, reason) = rollout.status_without_outcome(position);
+                        instance.await_turn(*key, *action, status, reason);
+                    }
                 }
             }
         }

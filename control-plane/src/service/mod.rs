@@ -2,11 +2,11 @@
 
 mod credentials;
 mod fleet;
-mod forecast;
 mod housekeeping;
 mod instances;
 mod operations;
 mod organization;
+mod planning;
 mod revisions;
 mod sets;
 mod steering;
@@ -16,28 +16,33 @@ mod watch;
 
 use std::sync::Arc;
 
-use stackfleet_domain::{Caller, Driver, Refusal, SetName, SetStatus, StackSet, Standing, Value, ValueSource};
+use stackfleet_domain::access::{Caller, Standing};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::ids::{SetName, Stamp};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::set::{SetStatus, StackSet};
+use stackfleet_domain::values::{Value, ValueSource};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
-pub(crate) use credentials::NewCredential;
-pub(crate) use fleet::{EventCursor, EventView};
-pub(crate) use instances::InstanceView;
-pub(crate) use operations::{OperationDetails, OperationView, Wait};
-pub(crate) use organization::Reorganized;
-pub(crate) use revisions::Comparison;
-pub(crate) use sets::{NewSet, SetView};
-pub(crate) use submit::{Foresight, Submission, Submitted};
-pub(crate) use throttle::Throttle;
-pub(crate) use watch::Progress;
-
-use crate::catalog::Catalog;
+use crate::auth::Authenticator;
+use crate::cache::Caches;
 use crate::error::{Result, joined};
 use crate::fetch::Fetcher;
-use crate::gate::Gate;
 use crate::scheduler::Scheduler;
 use crate::store::sets::StoredSet;
-use crate::store::{self, Stamp, Store, Transaction};
+use crate::store::{self, Store, Transaction};
+
+pub(crate) use credentials::NewCredential;
+pub(crate) use fleet::{EventCursor, EventView};
+pub(crate) use instances::{InstanceQuery, InstanceView};
+pub(crate) use operations::{OperationDetails, OperationView, Wait};
+pub(crate) use organization::{Reorganization, Reorganized};
+pub(crate) use revisions::Comparison;
+pub(crate) use sets::{NewSet, SetView};
+pub(crate) use submit::{PlanOptions, Submission, Submitted};
+pub(crate) use throttle::Throttle;
+pub(crate) use watch::Progress;
 
 /// How many rows a filtered list looks at before it returns a short page.
 const SCANNED_PER_PAGE: usize = 5_000;
@@ -45,11 +50,11 @@ const SCANNED_PER_PAGE: usize = 5_000;
 #[derive(Clone)]
 pub(crate) struct Service {
     pub store: Store,
-    pub catalog: Catalog,
+    pub caches: Caches,
     pub fetcher: Fetcher,
     pub scheduler: Scheduler,
     pub default_driver: Driver,
-    pub gate: Arc<Gate>,
+    pub authenticator: Arc<Authenticator>,
     pub throttle: Arc<Throttle>,
     pub stop: CancellationToken,
 }
@@ -79,8 +84,8 @@ fn stamp(caller: &Caller) -> Stamp<'_> {
     Stamp { by: &caller.principal.name, at: crate::clock::now() }
 }
 
-/// Whether the caller may have a set be so.
-async fn check_may_have(tx: &mut Transaction, caller: &Caller, set: &StackSet) -> Result<()> {
+/// Refuses settings that the caller lacks the standing or the grant for.
+async fn authorize_settings(tx: &mut Transaction, caller: &Caller, set: &StackSet) -> Result<()> {
     let access = store::organization::access(tx).await?;
     access.standing(caller)?.check(set)?;
     if set.settings.administration_role.is_some() {
@@ -122,18 +127,18 @@ impl<Item, Cursor> Page<Item, Cursor> {
 impl Service {
     /// For tests, which take the scheduler's steps by hand.
     #[cfg(any(test, feature = "simulation"))]
-    pub fn unscheduled(store: Store, catalog: Catalog) -> Self {
+    pub fn unscheduled(store: Store, caches: Caches) -> Self {
         let stop = CancellationToken::new();
-        let (scheduler, _never_run) = Scheduler::new(store.clone(), catalog.clone(), Default::default(), stop.clone());
-        let gate = Arc::new(Gate::new(store.clone(), None, std::num::NonZeroU32::MAX));
+        let (scheduler, _never_run) = Scheduler::new(store.clone(), caches.clone(), Default::default(), stop.clone());
+        let authenticator = Arc::new(Authenticator::new(store.clone(), None, std::num::NonZeroU32::MAX));
         Self {
             store,
-            catalog,
+            caches,
             fetcher: Fetcher::new(&[]),
             throttle: Arc::default(),
             scheduler,
             default_driver: Driver::Noop,
-            gate,
+            authenticator,
             stop,
         }
     }

@@ -2,15 +2,20 @@
 
 use std::collections::HashMap;
 
-use stackfleet_domain::{
-    Caller, Cause, Causes, Change, Driver, Hold, Need, OperationId, OperationKey, PermissionModel, Position, Refusal,
-    Region, ResultStatus, Rollout, SetName, StackSet, TargetSpec,
-};
+use stackfleet_domain::access::{Caller, PermissionModel};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::feature::WorkerRequirement;
+use stackfleet_domain::ids::{OperationId, OperationKey, Region, SetName};
+use stackfleet_domain::instance::{Cause, Causes, ResultStatus};
+use stackfleet_domain::operation::Change;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::rollout::{Hold, Need, Position, Rollout};
+use stackfleet_domain::set::StackSet;
+use stackfleet_domain::targets::TargetSpec;
 
 use super::{Page, SCANNED_PER_PAGE, Service, SetRef, standing};
-
 use crate::error::Result;
-use crate::scheduler::CHUNK;
+use crate::lifecycle::CHUNK;
 use crate::store::operations::{self, Blocker, Operation};
 use crate::store::results::{self, TargetResult};
 use crate::store::sets::StoredSet;
@@ -34,6 +39,8 @@ pub(crate) enum Wait {
     Room,
     #[strum(to_string = "no worker serves the {0} driver")]
     Worker(Driver),
+    #[strum(to_string = "it needs a feature that no worker of the {0} driver has; upgrade the workers")]
+    Upgrade(Driver),
     #[strum(to_string = "the workers have no free slot")]
     Slots,
     #[strum(to_string = "the window is full")]
@@ -62,10 +69,12 @@ pub(super) async fn view(
         waiting_for = Some(Wait::Hold(hold));
     } else if let Some(rollout) =
         operation.rollout.as_ref().filter(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes))
-        && let Some(driver) = rollouts::driver(tx, operation.key).await?
+        && let Some(WorkerRequirement { driver, features }) = rollouts::workers(tx, operation.key).await?
     {
+        let offered = sessions::features_for(tx, driver).await?;
         waiting_for = match rollout.need() {
-            _ if !sessions::served_drivers(tx).await?.contains(&driver) => Some(Wait::Worker(driver)),
+            _ if offered.is_empty() => Some(Wait::Worker(driver)),
+            _ if !offered.iter().any(|offered| offered.includes(features)) => Some(Wait::Upgrade(driver)),
             Need::FreeSlots => Some(Wait::Slots),
             _ => (rollout.counts(rollout.lanes()).pending > 0).then_some(Wait::Window),
         };
@@ -165,8 +174,8 @@ impl Service {
             details.targets = change.targets().filter(|_| with_targets).cloned();
         }
         if operation.started_at.is_some() {
-            let plan = operations::plan(&mut tx, operation.key).await?;
-            (details.set.settings, details.retain_stacks) = (plan.settings, plan.retain_stacks);
+            let execution = operations::execution(&mut tx, operation.key).await?;
+            (details.set.settings, details.retain_stacks) = (execution.settings, execution.retain_stacks);
         }
         Ok((view(&mut tx, &stored, operation).await?, details))
     }

@@ -1,10 +1,13 @@
 //! Requests about the definitions that a set has had.
 
-use stackfleet_domain::{Changes, Deployment, Refusal, Revision, Values};
+use stackfleet_domain::ids::Revision;
+use stackfleet_domain::plan::{Changes, Deployment};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::values::Values;
 
 use super::{Page, Service, SetRef};
 use crate::error::Result;
-use crate::scheduler::Release;
+use crate::lifecycle::LoadedRevision;
 use crate::store::sets::{self, StoredRevision};
 use crate::store::templates;
 
@@ -48,7 +51,7 @@ impl Service {
         }
         let (mut releases, mut bodies) = (Vec::new(), <[String; 2]>::default());
         for (revision, body) in revisions.into_iter().zip(&mut bodies) {
-            let release = releases.push_mut(Release::load(&mut tx, &self.catalog, stored.key, revision).await?);
+            let release = releases.push_mut(LoadedRevision::load(&mut tx, &self.caches, stored.key, revision).await?);
             *body = templates::body(&mut tx, &release.definition.template).await?.unwrap_or_default();
         }
         let values = &Values::default();

@@ -2,18 +2,20 @@
 
 use std::sync::Arc;
 
-use stackfleet_domain::{
-    AWAITED_TEMPLATE, AccountId, Caller, Change, Driver, OperationId, Population, Refusal, Request, RequestToken,
-    SetId, SetKey, SetName, SetPatch, SetStatus, StackId, StackSet,
-};
+use stackfleet_domain::access::Caller;
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::ids::{AccountId, OperationId, RequestToken, SetId, SetKey, SetName, StackId};
+use stackfleet_domain::operation::{Change, Creation, Request};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::set::{AWAITED_TEMPLATE, SetPatch, SetStatus, StackSet};
+use stackfleet_domain::targets::Population;
 use stackfleet_template::Template;
 use uuid::Uuid;
 
-use super::{OperationView, Page, Parameters, Service, SetRef, Submission, check_may_have, stamp, standing};
-use crate::catalog::{Files, Upload};
-
+use super::{OperationView, Page, Parameters, Service, SetRef, Submission, authorize_settings, stamp, standing};
+use crate::cache::{Files, Upload};
 use crate::error::Result;
-use crate::scheduler::launch::Surroundings;
+use crate::lifecycle::LoadedCircumstances;
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Transaction, queue, templates};
 
@@ -44,7 +46,7 @@ impl Service {
         let NewSet { caller, name, driver, mut patch, upload, files, stack, token, traceparent, is_dry_run } = new;
         let upload = match (upload, &stack) {
             (Some(upload), None) => upload,
-            (None, Some(_)) => self.catalog.check(AWAITED_TEMPLATE.to_owned()).await?,
+            (None, Some(_)) => self.caches.templates.check(AWAITED_TEMPLATE.to_owned()).await?,
             _ => Err(Refusal::invalid(
                 "template",
                 "a new stack set needs either a template, or a stack to be made from",
@@ -61,9 +63,11 @@ impl Service {
                     files.store(&mut tx).await?;
                     sets::insert(&mut tx, new, token, stamp(&set.caller)).await?
                 }
-                Some(stored) if token.is_none() || stored.request_token != token => Err(Refusal::NameTaken(new.name))?,
-                Some(stored) if stack.is_some() || stored.set.is_like(&new) => stored,
-                Some(_) => Err(Refusal::CreatedButModified(new.name))?,
+                Some(stored) => {
+                    let first = Creation { set: &stored.set, token: stored.request_token.as_ref() };
+                    Creation { set: &new, token: token.as_ref() }.check_repeats(&first)?;
+                    stored
+                }
             };
             let mut operation = None;
             if let Some(stack) = stack {
@@ -96,14 +100,14 @@ impl Service {
         driver: Option<Driver>,
         patch: &SetPatch,
         template: &Template,
-    ) -> Result<(StackSet, Surroundings)> {
+    ) -> Result<(StackSet, LoadedCircumstances)> {
         let standing = standing(tx, &set.caller).await?;
-        let surroundings = Surroundings::load(tx, &self.catalog, &standing.scope, None, Some(patch)).await?;
+        let loaded = LoadedCircumstances::load(tx, &self.caches, &standing.scope, None, Some(patch)).await?;
         let (id, driver) =
             (SetId { name: set.name.clone(), uuid: Uuid::new_v4() }, driver.unwrap_or(self.default_driver));
-        let new = StackSet::new(standing.scope.clone(), id, driver, patch, template, &surroundings.circumstances())?;
-        check_may_have(tx, &set.caller, &new).await?;
-        Ok((new, surroundings))
+        let new = StackSet::new(standing.scope.clone(), id, driver, patch, template, &loaded.circumstances())?;
+        authorize_settings(tx, &set.caller, &new).await?;
+        Ok((new, loaded))
     }
 
     /// Also returns the template, and its text.
@@ -111,7 +115,7 @@ impl Service {
         let mut tx = self.store.read().await?;
         let stored = set.get(&mut tx).await?;
         let body = templates::body(&mut tx, &stored.set.definition.template).await?.unwrap_or_default();
-        let template = self.catalog.get(&mut tx, &stored.set.definition.template).await?;
+        let template = self.caches.templates.get(&mut tx, &stored.set.definition.template).await?;
         Ok((self.view_set(&mut tx, stored).await?, template, body))
     }
 
@@ -162,7 +166,7 @@ impl Service {
 
     async fn view_set(&self, tx: &mut Transaction, stored: StoredSet) -> Result<SetView> {
         let definition = &stored.set.definition;
-        let template = self.catalog.get(tx, &definition.template).await?;
+        let template = self.caches.templates.get(tx, &definition.template).await?;
         let parameters = definition.effective(&template, &[]);
         Ok(SetView { population: sets::population(tx, stored.key).await?, parameters, stored })
     }

@@ -1,11 +1,14 @@
 //! Requests that change an operation that exists, or repeat one.
 
-use stackfleet_domain::{OperationId, OperationStatus, Refusal, Steering};
+use stackfleet_domain::ids::OperationId;
+use stackfleet_domain::operation::{OperationStatus, Retried};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::rollout::{Steered, Steering};
 
 use super::operations::{find, view};
 use super::{OperationView, Service, SetRef, Submission, Submitted, stamp};
 use crate::error::Result;
-use crate::scheduler::{announce_end, launch};
+use crate::lifecycle::ending;
 use crate::store::operations::{self, End};
 use crate::store::rollouts;
 
@@ -16,11 +19,11 @@ impl Service {
             let ((stored, before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
             let mut running = rollouts::by_keys(&mut tx, &[before.key]).await?;
             let rollout = running.first_mut().map(|running| &mut running.rollout);
-            let (status, what) = steering.apply((&before.id, before.status), rollout, (stamp.by, stamp.at))?;
+            let (status, what) = steering.apply(Steered { id: &before.id, status: before.status, rollout }, stamp)?;
             if status != before.status || running.first().map(|running| &running.rollout) != before.rollout.as_ref() {
                 rollouts::update(&mut tx, &running).await?;
                 let preferences = steering.on_preferences(&before.preferences);
-                operations::steer(&mut tx, before.key, (status, &preferences), &what, stamp).await?;
+                operations::steer(&mut tx, before.key, status, &preferences, &what, stamp).await?;
             }
             if status == OperationStatus::Stopped {
                 let end =
@@ -31,7 +34,7 @@ impl Service {
             let view = view(&mut tx, &stored, after).await?;
             tx.commit().await?;
             if status.has_ended() {
-                announce_end(&view.set, &view.operation);
+                ending::announce(&view.set, &view.operation);
             }
             service.scheduler.wake();
             Ok(view)
@@ -54,11 +57,11 @@ impl Service {
             None => Err(Refusal::invalid("operation", "it never started, so it has no targets; request it again"))?,
             Some(rollout) => rollout,
         };
-        let order: Vec<_> = rollout.lanes().iter().map(|lane| lane.region.clone()).collect();
-        let (plan, targets) =
-            (operations::plan(&mut tx, original.key).await?, launch::unsuccessful(&mut tx, &original).await?);
+        let execution = &operations::execution(&mut tx, original.key).await?;
+        let unsuccessful = ending::unsuccessful(&mut tx, &original).await?;
         drop(tx);
-        submission.request = submission.request.retrying((overtaken, &plan, &original.preferences), targets, &order)?;
+        let retried = Retried { overtaken, execution, preferences: &original.preferences, rollout, unsuccessful };
+        submission.request = submission.request.retrying(retried)?;
         self.submit(submission).await
     }
 }

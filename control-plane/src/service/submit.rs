@@ -6,20 +6,26 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use stackfleet_domain::{
-    Change, Circumstances, Driver, Footprint, Forecast, Layers, OperationId, OperationKey, Refusal, Request, Selection,
-    Start, Targets, Values, resolve,
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::ids::{OperationId, OperationKey};
+use stackfleet_domain::operation::{
+    Assessment, Change, ConflictScope, Layers, Needed, Request, Start, Survey, resolve,
 };
+use stackfleet_domain::plan::Plan;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::set::Circumstances;
+use stackfleet_domain::targets::Targets;
+use stackfleet_domain::values::Values;
 use stackfleet_template::Template;
 use uuid::Uuid;
 
 use super::operations::view;
-use super::{OperationView, Service, SetRef, check_may_have, forecast, stamp};
-use crate::catalog::{Files, Upload};
-
+use super::{OperationView, Service, SetRef, authorize_settings, planning, stamp};
+use crate::cache::{Files, Upload};
 use crate::error::Result;
-use crate::scheduler::launch::{self, Surroundings};
-use crate::scheduler::{listing, queueing};
+use crate::lifecycle::candidates::Candidates;
+use crate::lifecycle::starting::{self, Resolved};
+use crate::lifecycle::{LoadedCircumstances, queueing};
 use crate::store::operations::{self, NewOperation};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Transaction, instances, queue};
@@ -36,12 +42,12 @@ pub(crate) struct Submission {
     /// For a manifest: whether to delete what is outside its targets.
     pub prune: bool,
     pub traceparent: String,
-    pub foresight: Foresight,
+    pub plan_options: PlanOptions,
 }
 
 /// What a request has to do with plans.
 #[derive(Default)]
-pub(crate) struct Foresight {
+pub(crate) struct PlanOptions {
     pub is_dry_run: bool,
     pub preview: Option<OperationId>,
     /// Of the plan that it must still have.
@@ -54,30 +60,29 @@ pub(crate) struct Submitted {
     pub operations: Vec<OperationView>,
     pub notices: Vec<String>,
     /// In place of the operations, in a dry run.
-    pub forecast: Option<Forecast>,
+    pub plan: Option<Plan>,
 }
 
 enum Examined {
     /// The same request came before, with the same id.
     Repeat(Vec<OperationView>),
-    Sound(Box<Sound>),
+    Validated(Box<Validated>),
 }
 
-struct Sound {
+struct Validated {
     /// Absent if the request is a manifest that creates the set.
     stored: Option<StoredSet>,
-    surroundings: Surroundings,
-    footprint: Footprint,
+    loaded: LoadedCircumstances,
+    scope: ConflictScope,
     blocker: Option<OperationKey>,
     start: Start,
     template: Arc<Template>,
 }
 
-struct Advice {
-    notices: Vec<String>,
-    is_needless: bool,
-    /// Present if there is something to prune: the targets that are to stay.
-    spared: Option<Targets>,
+impl Validated {
+    fn resolved(&self) -> Resolved<'_> {
+        Resolved { stored: self.stored.as_ref(), loaded: &self.loaded, start: &self.start, template: &self.template }
+    }
 }
 
 impl Submission {
@@ -93,50 +98,57 @@ impl Submission {
             refuse_if_busy: false,
             prune: false,
             traceparent: String::new(),
-            foresight: Foresight::default(),
+            plan_options: PlanOptions::default(),
         }
     }
 }
 
 impl Service {
     pub async fn submit(&self, submission: Submission) -> Result<Submitted> {
-        let _turn = self.throttle.turn(submission.foresight.is_dry_run).await;
+        let _turn = self.throttle.turn(submission.plan_options.is_dry_run).await;
         // Boxed, so that those who wait take little memory.
         Box::pin(self.submit_now(submission)).await
     }
 
     async fn submit_now(&self, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
-        let sound = match self.examine(&mut tx, &submission).await? {
+        let validated = match self.examine(&mut tx, &submission).await? {
             Examined::Repeat(operations) => return Ok(Submitted { operations, ..Submitted::default() }),
-            Examined::Sound(sound) => sound,
+            Examined::Validated(validated) => validated,
         };
-        let Advice { mut notices, is_needless, spared } = advise(&mut tx, &sound, &submission).await?;
-        notices.extend(submission.upload.iter().filter(|_| !is_needless).flat_map(Upload::notices));
-        let Foresight { is_dry_run, fingerprint, .. } = &submission.foresight;
+        let (survey, mut notices) = survey(&mut tx, &validated, &submission).await?;
+        let assessment = Assessment {
+            request: &submission.request,
+            start: &validated.start,
+            stored: validated.stored.as_ref().map(|stored| &stored.set),
+            population: &validated.loaded.population,
+            survey: survey.as_ref(),
+            wants_prune: submission.prune,
+        };
+        notices.extend(submission.upload.iter().filter(|_| !assessment.is_needless()).flat_map(Upload::notices));
+        let PlanOptions { is_dry_run, fingerprint, .. } = &submission.plan_options;
         let mut planned_after = None;
         if *is_dry_run || fingerprint.is_some() {
-            let forecast = self.foresee(&mut tx, &sound, &submission, spared.as_ref()).await?;
+            let plan = self.plan_submission(&mut tx, &validated, &submission, assessment.spared()).await?;
             if *is_dry_run {
-                return Ok(Submitted { operations: Vec::new(), notices, forecast: Some(forecast) });
-            } else if fingerprint.as_ref() != Some(&forecast.fingerprint) || sound.blocker.is_some() {
+                return Ok(Submitted { operations: Vec::new(), notices, plan: Some(plan) });
+            } else if fingerprint.as_ref() != Some(&plan.fingerprint) || validated.blocker.is_some() {
                 Err(Refusal::PlanStale)?;
             }
             planned_after = Some(latest_change(&mut tx, &submission).await?);
         }
         drop(tx);
-        if submission.request.is_preview && (is_needless || sound.stored.is_none() || !submission.request.deploys()) {
-            return Ok(Submitted::default());
-        }
-        let spared = spared.filter(|_| !submission.request.is_preview);
-        match (is_needless, &submission.request.change, &spared) {
-            (true, Change::Apply { rules, .. }, Some(spared)) => {
-                submission.request.change = Change::Prune { rules: rules.clone(), spared: spared.clone(), after: None };
-                (submission.id, submission.request.waves) = (submission.id.of_prune(), None);
+        let spared = match assessment.needed() {
+            Needed::Nothing if submission.request.is_preview => return Ok(Submitted::default()),
+            Needed::Nothing => return Ok(Submitted { notices, ..Submitted::default() }),
+            Needed::Operation => None,
+            Needed::OperationThenPrune { spared } => Some(spared),
+            Needed::Prune { spared } => {
+                submission.request = submission.request.prune(spared, None).expect("only a manifest is needless");
+                submission.id = submission.id.of_prune();
+                None
             }
-            (true, ..) => return Ok(Submitted { notices, ..Submitted::default() }),
-            (false, ..) => {}
-        }
+        };
         let write = async move |service: Self| {
             let mut tx = service.store.write().await?;
             if planned_after.is_some() && planned_after != Some(latest_change(&mut tx, &submission).await?) {
@@ -147,57 +159,49 @@ impl Service {
             service.scheduler.wake();
             Ok(operations)
         };
-        Ok(Submitted { operations: self.uninterrupted(write).await?, notices, forecast: None })
+        Ok(Submitted { operations: self.uninterrupted(write).await?, notices, plan: None })
     }
 
-    async fn foresee(
+    async fn plan_submission(
         &self,
         tx: &mut Transaction,
-        sound: &Sound,
+        validated: &Validated,
         submission: &Submission,
         spared: Option<&Targets>,
-    ) -> Result<Forecast> {
-        let (Sound { stored, surroundings, start, template, .. }, request) = (sound, &submission.request);
-        let (mut starts, mut excluded) = (vec![start.clone()], BTreeSet::new());
-        if let Change::Apply { rules, .. } = &request.change {
-            excluded.extend(rules.iter().flat_map(|rule| &rule.exclude));
-            let prune = spared.map(|spared| {
-                Request::new(Change::Prune { rules: rules.clone(), spared: spared.clone(), after: None })
-            });
-            starts.extend(
-                prune
-                    .map(|prune| {
-                        resolve(&prune, prune.action(false), &start.set, template, &surroundings.circumstances())
-                    })
-                    .transpose()?,
-            );
-        }
-        let previews = match &submission.foresight.preview {
-            Some(id) => forecast::previews(tx, stored.as_ref(), id, request).await?,
+    ) -> Result<Plan> {
+        let (Validated { stored, loaded, start, template, .. }, request) = (validated, &submission.request);
+        let prune = spared.and_then(|spared| request.prune(spared.clone(), None));
+        let prune = prune
+            .map(|prune| resolve(&prune, prune.action(false), &start.set, template, &loaded.circumstances()))
+            .transpose()?;
+        let previews = match &submission.plan_options.preview {
+            Some(id) => planning::previews(tx, stored.as_ref(), id, request).await?,
             None => Default::default(),
         };
-        let mut forecast = self.forecast(tx, (stored.as_ref(), surroundings), (&starts, template), previews).await?;
-        forecast.excluded_accounts = excluded.len() as u32;
-        forecast.caveats.extend(sound.blocker.map(|_| {
+        let mut plan = self.plan(tx, validated.resolved(), prune.as_ref(), previews).await?;
+        if let Change::Apply { rules, .. } = &request.change {
+            plan.excluded_accounts = rules.iter().flat_map(|rule| &rule.exclude).collect::<BTreeSet<_>>().len() as u32;
+        }
+        plan.caveats.extend(validated.blocker.map(|_| {
             "it would wait for other operations, and this is how the instances stand before those".to_owned()
         }));
-        Ok(forecast)
+        Ok(plan)
     }
 
     async fn examine(&self, tx: &mut Transaction, submission: &Submission) -> Result<Examined> {
         let Submission { set, driver, request, upload, .. } = submission;
         let Some(stored) = set.find_active(tx).await? else {
             let (Change::Apply { patch, .. }, Some(upload)) = (&request.change, upload) else { Err(set.not_found())? };
-            let (new, surroundings) = self.draft(tx, set, *driver, patch, &upload.template).await?;
+            let (new, loaded) = self.draft(tx, set, *driver, patch, &upload.template).await?;
             if sets::find(tx, &new.scope, &new.name, None).await?.is_some() {
                 Err(Refusal::NameTaken(new.name.clone()))?;
             }
-            let start = resolve(request, request.action(true), &new, &upload.template, &surroundings.circumstances())?;
-            let footprint = request.footprint(&new, None);
-            return Ok(Examined::Sound(Box::new(Sound {
+            let start = resolve(request, request.action(true), &new, &upload.template, &loaded.circumstances())?;
+            let scope = request.conflict_scope(&new, None);
+            return Ok(Examined::Validated(Box::new(Validated {
                 stored: None,
-                surroundings,
-                footprint,
+                loaded,
+                scope,
                 blocker: None,
                 start,
                 template: upload.template.clone(),
@@ -214,10 +218,10 @@ impl Service {
         {
             Request::check_default_revision(&operations::request(tx, latest.key).await?)?;
         }
-        let surroundings = Surroundings::of_request(tx, &self.catalog, &stored, request).await?;
-        let footprint = request.footprint(&stored.set, surroundings.organization.as_deref());
-        let blocker = queueing::blocker(tx, &stored, queueing::NEWEST, &footprint).await?;
-        let (mut expected, mut circumstances) = (stored.set.clone(), surroundings.circumstances());
+        let loaded = LoadedCircumstances::of_request(tx, &self.caches, &stored, request).await?;
+        let scope = request.conflict_scope(&stored.set, loaded.organization.as_deref());
+        let blocker = queueing::blocker(tx, &stored, queueing::NEWEST, &scope).await?;
+        let (mut expected, mut circumstances) = (stored.set.clone(), loaded.circumstances());
         if blocker.is_some() {
             check_queue(tx, &stored, submission).await?;
             if let Some(queued) = queue::expected(tx, stored.key).await? {
@@ -228,12 +232,12 @@ impl Service {
         }
         let template = match upload {
             Some(upload) => upload.template.clone(),
-            None => self.catalog.get(tx, request.template(&expected, &circumstances)).await?,
+            None => self.caches.templates.get(tx, request.template(&expected, &circumstances)).await?,
         };
-        let action = request.action(surroundings.population.is_empty() && blocker.is_none());
+        let action = request.action(loaded.population.is_empty() && blocker.is_none());
         let start = resolve(request, action, &expected, &template, &circumstances)?;
-        check_may_have(tx, &set.caller, &start.set).await?;
-        Ok(Examined::Sound(Box::new(Sound { stored: Some(stored), surroundings, footprint, blocker, start, template })))
+        authorize_settings(tx, &set.caller, &start.set).await?;
+        Ok(Examined::Validated(Box::new(Validated { stored: Some(stored), loaded, scope, blocker, start, template })))
     }
 
     /// With `spared`, a manifest is followed by a prune.
@@ -245,11 +249,10 @@ impl Service {
     ) -> Result<Vec<OperationView>> {
         let Submission { request, id, traceparent, .. } = submission;
         let stamp = stamp(&submission.set.caller);
-        let Sound { stored, footprint, blocker, start, template, surroundings: Surroundings { population, .. } } =
-            match self.examine(tx, submission).await? {
-                Examined::Repeat(operations) => return Ok(operations),
-                Examined::Sound(sound) => *sound,
-            };
+        let Validated { stored, scope, blocker, start, template, loaded } = match self.examine(tx, submission).await? {
+            Examined::Repeat(operations) => return Ok(operations),
+            Examined::Validated(validated) => *validated,
+        };
         if let Some(upload) = &submission.upload {
             upload.store(tx).await?;
         }
@@ -262,23 +265,19 @@ impl Service {
         let new = NewOperation {
             set: stored.key,
             id,
-            action: start.plan.action,
+            action: start.execution.action,
             request,
             expected,
             traceparent,
-            footprint: &footprint,
+            scope: &scope,
             blocker,
         };
         let mut keys = vec![operations::insert(tx, new, stamp).await?];
         if blocker.is_none() {
-            launch::start(tx, keys[0], (&stored, &population), (&start, &template), stamp).await?;
+            let resolved = Resolved { stored: Some(&stored), loaded: &loaded, start: &start, template: &template };
+            starting::start(tx, keys[0], resolved, stamp).await?;
         }
-        if let (Change::Apply { rules, .. }, Some(spared)) = (&request.change, spared) {
-            let request = &Request {
-                change: Change::Prune { rules: rules.clone(), spared, after: Some(keys[0]) },
-                waves: None,
-                ..request.clone()
-            };
+        if let Some(request) = &spared.and_then(|spared| request.prune(spared, Some(keys[0]))) {
             let new = NewOperation {
                 set: stored.key,
                 id: &id.of_prune(),
@@ -286,7 +285,7 @@ impl Service {
                 request,
                 expected: None,
                 traceparent,
-                footprint: &footprint,
+                scope: &scope,
                 blocker: Some(keys[0]),
             };
             keys.push(operations::insert(tx, new, stamp).await?);
@@ -306,11 +305,7 @@ async fn repeated(tx: &mut Transaction, stored: &StoredSet, submission: &Submiss
     for id in [submission.id.clone()].into_iter().chain(submission.prune.then(|| submission.id.of_prune())) {
         let Some(operation) = operations::find(tx, stored.key, &id).await? else { continue };
         let first = operations::request(tx, operation.key).await?;
-        let is_its_prune = matches!((&first.change, &submission.request.change),
-            (Change::Prune { rules: pruned, .. }, Change::Apply { rules, .. }) if pruned == rules && id != submission.id);
-        if first != submission.request && !is_its_prune {
-            Err(Refusal::OperationIdTaken(id))?;
-        }
+        submission.request.check_repeats(&submission.id, &first, &id)?;
         found.push(view(tx, stored, operation).await?);
     }
     Ok(found)
@@ -330,39 +325,38 @@ async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Subm
     Ok(Request::check_queue(queue::length(tx, stored.key).await?)?)
 }
 
-async fn advise(tx: &mut Transaction, sound: &Sound, submission: &Submission) -> Result<Advice> {
-    let Sound { stored, surroundings: Surroundings { population, .. }, blocker, start, template, .. } = sound;
+/// Looks at the instances that the request would meet, if that can tell anything. Also returns what the caller should know.
+async fn survey(
+    tx: &mut Transaction,
+    validated: &Validated,
+    submission: &Submission,
+) -> Result<(Option<Survey>, Vec<String>)> {
+    let Validated { stored, loaded: LoadedCircumstances { population, .. }, blocker, start, template, .. } = validated;
     let Start { set, selection, preferences, .. } = start;
     let mut notices = start.notices.clone();
-    let spared = selection.targets().filter(|_| submission.prune).cloned();
-    let is_manifest = matches!(selection, Selection::Behind { .. });
-    if blocker.is_none() && (is_manifest || !submission.request.preferences.is_empty()) {
+    if blocker.is_none() && (selection.is_manifest() || !submission.request.preferences.is_empty()) {
         notices.extend(preferences.order_notice(&selection.regions(population)));
     }
     if let Some(stored) = stored.as_ref().filter(|stored| blocker.is_none() && stored.set.revision != set.revision) {
         let mut layers = instances::layers(tx, stored.key).await?;
         // A manifest brings rule values of its own, which have been checked.
-        layers.iter_mut().filter(|_| is_manifest).for_each(|layers| layers.rule_values = Values::default());
+        layers.iter_mut().filter(|_| selection.is_manifest()).for_each(|layers| layers.rule_values = Values::default());
         check_layers(start, &layers, template, &mut notices)?;
     }
     // Behind a queue, the instances of now say nothing about those that it will meet.
-    if blocker.is_some() || !(selection.needs_survey() || start.plan.changes_overrides()) {
+    if blocker.is_some() || !(selection.needs_survey() || start.execution.changes_overrides()) {
         notices.extend(preferences.narrowing_notice(selection.region_sizes(population)));
-        return Ok(Advice { notices, is_needless: false, spared });
+        return Ok((None, notices));
     }
-    let survey =
-        listing::survey(tx, (stored.as_ref().map(|stored| stored.key), population), (start, template), |_| false)
-            .await?;
+    let survey = Candidates::of(validated.resolved()).survey(tx, |_| false).await?;
     notices.extend(preferences.narrowing_notice(survey.chosen.values().copied()));
-    if start.plan.changes_overrides() {
+    if start.execution.changes_overrides() {
         check_layers(start, &survey.layers(), template, &mut notices)?;
     }
-    let outsiders = survey.outsiders(population);
-    if is_manifest {
-        notices.extend(survey.manifest_notices(if submission.prune { 0 } else { outsiders }));
+    if selection.is_manifest() {
+        notices.extend(survey.manifest_notices(if submission.prune { 0 } else { survey.outsiders(population) }));
     }
-    let is_needless = is_manifest && !survey.has_effect && stored.as_ref().is_some_and(|stored| stored.set == *set);
-    Ok(Advice { notices, is_needless, spared: spared.filter(|_| outsiders > 0) })
+    Ok((Some(survey), notices))
 }
 
 fn check_layers(start: &Start, all: &[Layers], template: &Template, notices: &mut Vec<String>) -> Result<()> {

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use futures::Stream;
 use serde::{Deserialize, Serialize};
-use stackfleet_domain::{OperationId, OperationKey, Refusal, ResultStatus};
+use stackfleet_domain::ids::{OperationId, OperationKey};
+use stackfleet_domain::instance::ResultStatus;
+use stackfleet_domain::refusal::Refusal;
 use tokio::sync::watch;
 
 use super::operations::{find, view};

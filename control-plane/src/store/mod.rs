@@ -1,47 +1,21 @@
-//! The database, which is the only truth. Each module here owns the statements of one table or two.
+//! The database, which is the only truth. `engine` talks to SQLite and PostgreSQL, and `tables` has the statements.
 //!
 //! Writes are serial: on both databases a write transaction holds one lock from its start to its
 //! commit, across all replicas. So it sees everything that was committed before it, and nothing
 //! else needs locking. In return each must be short, and work on many instances goes in chunks.
 
-mod column;
-pub(crate) mod credentials;
-mod database;
-pub(crate) mod events;
-pub(crate) mod history;
-pub(crate) mod instances;
-pub(crate) mod keys;
-pub(crate) mod leases;
-pub(crate) mod operations;
-pub(crate) mod organization;
-#[cfg(test)]
-pub(crate) mod plans;
-mod postgres;
-pub(crate) mod queue;
-pub(crate) mod results;
-pub(crate) mod rollouts;
-pub(crate) mod sessions;
-pub(crate) mod sets;
-mod sql;
-mod sqlite;
-pub(crate) mod stack_events;
-pub(crate) mod targets;
-pub(crate) mod templates;
-#[cfg(test)]
-pub(crate) mod testing;
-#[cfg(test)]
-mod tests;
+mod engine;
+mod tables;
 
-use stackfleet_domain::{OperationKey, Time};
+use stackfleet_domain::ids::OperationKey;
 
-pub(crate) use self::database::{READERS, Store, Transaction, Turn};
-
-/// Who made a change, and when.
-#[derive(Clone, Copy)]
-pub(crate) struct Stamp<'a> {
-    pub by: &'a str,
-    pub at: Time,
-}
+pub(crate) use self::engine::{READERS, Store, Transaction, Turn, reseal};
+#[cfg(test)]
+pub(crate) use self::engine::{explain, test_databases, testing};
+pub(crate) use self::tables::{
+    credentials, events, history, instances, leases, operations, organization, queue, results, rollouts, sessions,
+    sets, stack_events, targets, templates,
+};
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {

@@ -2,18 +2,11 @@
 
 use std::ops::Deref;
 
-use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection};
 use stackfleet_proto::v1::stack_set_service_client::StackSetServiceClient;
 use stackfleet_proto::v1::{Operation, WatchOperationRequest};
 use tonic::transport::Channel;
 
-use super::{Desk, ORGANIZATION, Process};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Database {
-    Sqlite,
-    Postgres,
-}
+use super::{Database, Desk, ORGANIZATION, Process};
 
 pub struct Cluster {
     pub server: Process,
@@ -35,28 +28,6 @@ pub const ADMIN_TOKEN: &str = "an-administrators-token-for-tests";
 pub const WORKER_TOKEN: &str = "a-workers-token-for-tests-only";
 const SECURE: &str = "--key-file keys --admin-token-file admin-token --worker-token-file worker-token";
 
-impl Database {
-    /// As an operator would, by hand.
-    pub async fn execute(url: &str, statement: &'static str) {
-        if url.starts_with("sqlite") {
-            sqlx::SqliteConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
-        } else {
-            PgConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
-        }
-    }
-
-    pub async fn create(self, desk: &Desk) -> String {
-        if self == Self::Sqlite {
-            return format!("sqlite://{}", desk.path("server.db").display());
-        }
-        let url = std::env::var("STACKFLEET_TEST_POSTGRES").expect("STACKFLEET_TEST_POSTGRES, which tests/run sets");
-        let name = format!("test_{}", uuid::Uuid::new_v4().simple());
-        let mut connection = PgConnection::connect(&url).await.unwrap();
-        connection.execute(AssertSqlSafe(format!("CREATE DATABASE {name}"))).await.unwrap();
-        format!("{}/{name}", url.rsplit_once('/').unwrap().0)
-    }
-}
-
 /// It has no authentication, unless the desk has a token.
 fn serve(desk: &Desk, database_url: &str, listen: &str) -> Process {
     let auth = if desk.environment.contains_key("STACKFLEET_TOKEN") { SECURE } else { "--no-auth" };
@@ -76,7 +47,7 @@ impl Cluster {
     }
 
     pub async fn start_at(mut desk: Desk, database: Database) -> Self {
-        let database_url = database.create(&desk).await;
+        let database_url = database.create(&desk.path("")).await;
         let mut server = serve(&desk, &database_url, "127.0.0.1:0");
         let addresses = server.announces().await;
         let [url, http_url] = ["grpc", "http"].map(|name| addresses[name].as_str().unwrap().to_owned());

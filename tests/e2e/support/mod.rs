@@ -1,13 +1,17 @@
 //! What the tests and the benchmark share.
 
 mod cluster;
+#[path = "../../../control-plane/src/store/engine/test_databases.rs"]
+mod databases;
 mod desk;
 mod moto;
 mod process;
 mod receiver;
 pub mod scripted;
 
-pub use self::cluster::{ADMIN_TOKEN, Cluster, Database, WORKER_TOKEN, bearing};
+pub use self::cluster::{ADMIN_TOKEN, Cluster, WORKER_TOKEN, bearing};
+pub use self::databases::Database;
+pub(crate) use self::databases::on_both_databases;
 pub use self::desk::Desk;
 pub use self::moto::Moto;
 pub use self::process::Process;
@@ -58,6 +62,16 @@ pub fn digits(list: &serde_json::Value) -> String {
     column(list, "account").split(' ').filter_map(|account| account.chars().last()).collect()
 }
 
+/// Runs a statement as an operator would, by hand.
+pub async fn execute_by_hand(url: &str, statement: &'static str) {
+    use sqlx::{Connection, Executor};
+    if url.starts_with("sqlite") {
+        sqlx::SqliteConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
+    } else {
+        sqlx::PgConnection::connect(url).await.unwrap().execute(statement).await.unwrap();
+    }
+}
+
 /// For what announces itself in no other way.
 pub async fn eventually(what: &str, holds: impl AsyncFn() -> bool) {
     let asking = async {
@@ -82,24 +96,3 @@ pub fn column(list: &serde_json::Value, field: &str) -> String {
     let text = |item: &serde_json::Value| item[field].as_str().map_or_else(|| item[field].to_string(), str::to_owned);
     list.as_array().unwrap().iter().map(text).collect::<Vec<_>>().join(" ")
 }
-
-/// Makes two tests of each named function, which takes a [`Database`].
-macro_rules! on_both_databases {
-    ($($name:ident),* $(,)?) => {$(
-        mod $name {
-            use $crate::support::Database;
-
-            #[tokio::test]
-            async fn sqlite() {
-                super::$name(Database::Sqlite).await;
-            }
-
-            #[tokio::test]
-            #[ignore = "needs PostgreSQL: use tests/run"]
-            async fn postgres() {
-                super::$name(Database::Postgres).await;
-            }
-        }
-    )*};
-}
-pub(crate) use on_both_databases;

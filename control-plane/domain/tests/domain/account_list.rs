@@ -1,4 +1,4 @@
-use stackfleet_domain::parse_account_list;
+use stackfleet_domain::targets::parse_account_list;
 
 fn read(bytes: impl AsRef<[u8]>) -> Result<String, String> {
     let accounts = parse_account_list(bytes.as_ref()).map_err(|problem| problem.to_string())?;

@@ -1,8 +1,16 @@
 //! The rules through the crate's public interface.
 
 mod account_list;
-mod admission;
+mod conflicts;
+mod layers;
+mod needless;
+mod plans;
+mod resolve;
 mod rollout;
+mod root_names;
+mod steering;
+mod support;
+mod waves;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -1,7 +1,11 @@
 use proptest::prelude::*;
-use stackfleet_domain::Amount::{Count, Percentage};
-use stackfleet_domain::OperationStatus::{Failed, Stopped, Succeeded};
-use stackfleet_domain::*;
+use stackfleet_domain::ids::Region;
+use stackfleet_domain::instance::{Failure, Verdict};
+use stackfleet_domain::operation::OperationStatus;
+use stackfleet_domain::operation::OperationStatus::{Failed, Stopped, Succeeded};
+use stackfleet_domain::rollout::{Halt, Need, Rollout};
+use stackfleet_domain::set::Amount::{Count, Percentage};
+use stackfleet_domain::set::{Amount, ConcurrencyMode, Preferences, RegionConcurrency};
 
 const FAILED: Verdict = Verdict::Failed(Failure::Attempted);
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
-use stackfleet_domain::Principal;
+use stackfleet_domain::access::Principal;
 use stackfleet_proto::v1::access_service_client::AccessServiceClient as Access;
 use stackfleet_proto::v1::organization_service_client::OrganizationServiceClient as Organizations;
 use stackfleet_proto::v1::stack_set_service_client::StackSetServiceClient as Sets;
@@ -507,7 +507,8 @@ impl Session {
         self.nothing_more(fields)?;
         let Credential { name, account, .. } =
             call!(self, Access.describe_caller(DescribeCallerRequest {}))?.credential.unwrap_or_default();
-        let region = self.scope.as_ref().and_then(|scope| scope.home_region.parse::<stackfleet_domain::Region>().ok());
+        let region =
+            self.scope.as_ref().and_then(|scope| scope.home_region.parse::<stackfleet_domain::ids::Region>().ok());
         let (partition, name) = (region.map_or("aws", |region| region.partition()), name.trim_matches(['(', ')']));
         Ok(json!({ "Account": account, "Arn": format!("arn:{partition}:iam::{account}:user/{name}"), "UserId": name }))
     }

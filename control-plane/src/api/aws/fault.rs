@@ -54,7 +54,7 @@ impl Fault {
             Reason::LimitExceeded => (400, "LimitExceededException"),
             Reason::MissingCapability => (400, "InsufficientCapabilitiesException"),
             Reason::NoOrganization => {
-                return Self::invalid(format!("{}: {message}", stackfleet_domain::Refusal::NoTrustedAccess));
+                return Self::invalid(format!("{}: {message}", stackfleet_domain::refusal::Refusal::NoTrustedAccess));
             }
             Reason::NotPermitted => (403, "AccessDenied"),
             Reason::RateLimited => (400, "Throttling"),

@@ -64,7 +64,7 @@ fn respond(answer: Result<(String, &'static str, Json), Fault>) -> Response {
 
 async fn answer(backend: Backend, request: Request) -> Result<(String, &'static str, Json), Fault> {
     let (head, body) = request.into_parts();
-    let claim = signature::Claim::read(&backend.service.gate, &head).await?;
+    let claim = signature::Claim::read(&backend.service.authenticator, &head).await?;
     let too_large =
         |_| Fault::new(413, "RequestEntityTooLarge", format!("a request may have {} MiB", MAX_BODY_BYTES >> 20));
     let body = axum::body::to_bytes(body, MAX_BODY_BYTES).await.map_err(too_large)?;

@@ -7,10 +7,10 @@ use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use axum::http::request::Parts;
-use stackfleet_domain::Principal;
+use stackfleet_domain::access::Principal;
 
 use super::fault::Fault;
-use crate::gate::Gate;
+use crate::auth::Authenticator;
 
 const CLOCK_SKEW: Duration = Duration::from_mins(15);
 
@@ -31,7 +31,7 @@ fn incomplete(problem: &str) -> Fault {
 
 impl Claim {
     /// The header is needed even without authentication: a web page cannot send one to another origin unasked.
-    pub async fn read(gate: &Gate, head: &Parts) -> Result<Self, Fault> {
+    pub async fn read(authenticator: &Authenticator, head: &Parts) -> Result<Self, Fault> {
         let missing = || Fault::new(403, "MissingAuthenticationToken", "Request is missing Authentication Token");
         let header = head.headers.get("authorization").ok_or_else(missing)?.to_str().unwrap_or_default();
         let parts = header.strip_prefix("AWS4-HMAC-SHA256").unwrap_or_default();
@@ -43,13 +43,13 @@ impl Claim {
                 "the Authorization header must be of AWS4-HMAC-SHA256, with Credential, SignedHeaders and Signature",
             ));
         };
-        let (principal, credentials) = match gate.anyone() {
+        let (principal, credentials) = match authenticator.anyone() {
             Some(anyone) => (anyone, None),
             None => {
                 let unknown = || {
                     Fault::new(403, "InvalidClientTokenId", "The security token included in the request is invalid.")
                 };
-                let (principal, secret) = gate.by_access_key(key).await?.ok_or_else(unknown)?;
+                let (principal, secret) = authenticator.by_access_key(key).await?.ok_or_else(unknown)?;
                 (principal, Some(Credentials::new(*key, secret, None, None, "stackfleet")))
             }
         };

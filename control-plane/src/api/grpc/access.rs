@@ -1,6 +1,7 @@
 //! `AccessService`.
 
-use stackfleet_domain::{Principal, Refusal};
+use stackfleet_domain::access::Principal;
+use stackfleet_domain::refusal::Refusal;
 use stackfleet_proto::v1::access_service_server::AccessService;
 use stackfleet_proto::v1::*;
 use tonic::Request;
@@ -71,8 +72,8 @@ impl AccessService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let RoleGrant { account, role_arn } = request.grant.unwrap_or_default();
-            let grant = (required("grant.account", &account)?, required("grant.role_arn", &role_arn)?);
-            self.0.set_grant(origin.principal, grant, request.granted).await.map(|()| SetRoleGrantResponse {})
+            let (account, role) = (required("grant.account", &account)?, required("grant.role_arn", &role_arn)?);
+            self.0.set_grant(origin.principal, account, role, request.granted).await.map(|()| SetRoleGrantResponse {})
         })
         .await
     }

@@ -5,10 +5,13 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use stackfleet_domain::{
-    Amount, Audience, AutoDeployment, CallAs, Caller, Digest, Edit, Environment, EnvironmentChanges, Given, ListError,
-    MAX_LIST_BYTES, OperationId, OutputRef, Preferences, Refusal, Region, SetPatch, TagChanges, TargetRule, TargetSpec,
-    Value, ValueChanges, Values, Wave, parse_account_list,
+use stackfleet_domain::access::{CallAs, Caller};
+use stackfleet_domain::ids::{Digest, OperationId, Region};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::set::{Amount, AutoDeployment, Edit, Preferences, SetPatch, TargetRule, Wave};
+use stackfleet_domain::targets::{Audience, ListError, MAX_LIST_BYTES, TargetSpec, parse_account_list};
+use stackfleet_domain::values::{
+    Environment, EnvironmentChanges, Given, OutputRef, TagChanges, Value, ValueChanges, Values,
 };
 use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
@@ -17,7 +20,7 @@ use strum::VariantNames;
 
 use super::Origin;
 use super::enums::Wire;
-use crate::catalog::{Files, Upload};
+use crate::cache::{Files, Upload};
 use crate::service::{Service, SetRef};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
@@ -44,7 +47,7 @@ pub(super) fn one_of<T: FromStr + VariantNames>(field: &str, text: &str) -> Resu
     text.parse().map_err(|_| Refusal::invalid(field, format!("{text:?} is not one of {}", T::VARIANTS.join(", "))))
 }
 
-pub(super) fn driver(text: &str) -> Result<Option<stackfleet_domain::Driver>> {
+pub(super) fn driver(text: &str) -> Result<Option<stackfleet_domain::driver::Driver>> {
     (!text.is_empty()).then(|| one_of("driver", text)).transpose()
 }
 
@@ -89,7 +92,8 @@ fn edit<T: FromStr<Err: Display>>(field: &str, text: Option<String>) -> Result<E
 pub(super) async fn listed<T: FromStr<Err: Display>>(
     service: &Service,
     field: &str,
-    (given, url): (&[String], &str),
+    given: &[String],
+    url: &str,
     parse: fn(&[u8]) -> std::result::Result<Vec<T>, ListError>,
 ) -> Result<Vec<T>> {
     let url_field = format!("{field}_url");
@@ -110,7 +114,7 @@ pub(super) async fn template(service: &Service, given: Option<Template>) -> crat
         }
         None => return Ok(None),
     };
-    service.catalog.check(body).await.map(Some)
+    service.caches.templates.check(body).await.map(Some)
 }
 
 pub(super) async fn spec(
@@ -239,13 +243,8 @@ pub(super) async fn targets(service: &Service, targets: Option<v1::Targets>) -> 
         audience: Audience {
             units: each("targets.ous", &targets.ous)?,
             filter: Wire::from_wire("targets.filter", targets.filter)?,
-            accounts: listed(
-                service,
-                "targets.accounts",
-                (&targets.accounts, &targets.accounts_url),
-                parse_account_list,
-            )
-            .await?,
+            accounts: listed(service, "targets.accounts", &targets.accounts, &targets.accounts_url, parse_account_list)
+                .await?,
         },
         regions: each("targets.regions", &targets.regions)?,
         all_regions: targets.all_regions,

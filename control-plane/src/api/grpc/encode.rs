@@ -1,14 +1,17 @@
 //! What the service returns, as messages. Secrets are masked here.
 
 use prost_types::Timestamp;
-use stackfleet_domain::{
-    AccountId, Action, Amount, Counts, Difference, DriftStatus, DriftSummary, Hold, Lane, PermissionModel, Preferences,
-    Region, ResourceDrift, Rollout, StackResource, Stage, TargetSpec, Time, Wave,
-};
+use stackfleet_domain::access::PermissionModel;
+use stackfleet_domain::ids::{AccountId, Region, Time};
+use stackfleet_domain::instance::{Difference, DriftStatus, ResourceDrift, StackResource};
+use stackfleet_domain::operation::Action;
+use stackfleet_domain::rollout::{Counts, DriftSummary, Hold, Lane, Rollout, Stage};
+use stackfleet_domain::set::{Amount, Preferences, Wave};
+use stackfleet_domain::targets::TargetSpec;
 use stackfleet_proto::v1;
 
 use super::enums::Wire;
-use crate::scheduler::spans::Spans;
+use crate::lifecycle::spans::Spans;
 use crate::service::{InstanceView, OperationView, Parameters, SetView, Wait};
 use crate::store::operations::Blocker;
 use crate::store::results::TargetResult;
@@ -167,12 +170,16 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         blocking_stack_set,
         home_region: home_region.to_string(),
         automatic: operation.is_automatic,
+        read_only: operation.action.is_read_only(),
         drift: check.map(|rollout| drift(DriftSummary::of(rollout, operation.status, operation.ended_at))),
         preferences: Some(preferences(&operation.preferences)),
         revision: operation.revision.map(|revision| revision.0),
         counts: Some(counts(rollout.map(|rollout| rollout.counts(rollout.lanes())).unwrap_or_default())),
         regions: rollout.iter().flat_map(|rollout| rollout.lanes().iter().map(|lane| region(rollout, lane))).collect(),
-        waves: rollout.iter().flat_map(|rollout| rollout.waves().map(wave_progress)).collect(),
+        waves: rollout
+            .iter()
+            .flat_map(|rollout| rollout.waves().map(|(stage, tally)| wave_progress(stage, tally)))
+            .collect(),
         create_time: Some(time(operation.created_at)),
         start_time: operation.started_at.map(time),
         end_time: operation.ended_at.map(time),
@@ -183,7 +190,7 @@ fn wait(wait: &Wait) -> v1::Wait {
     match wait {
         Wait::Turn(..) => v1::Wait::Turn,
         Wait::Room => v1::Wait::Room,
-        Wait::Worker(_) => v1::Wait::Worker,
+        Wait::Worker(_) | Wait::Upgrade(_) => v1::Wait::Worker,
         Wait::Slots => v1::Wait::Slots,
         Wait::Window => v1::Wait::Window,
         Wait::Hold(Hold::Pause) => v1::Wait::Resumption,
@@ -192,7 +199,7 @@ fn wait(wait: &Wait) -> v1::Wait {
     }
 }
 
-fn wave_progress((stage, tally): (&Stage, Counts)) -> v1::WaveProgress {
+fn wave_progress(stage: &Stage, tally: Counts) -> v1::WaveProgress {
     let (approved_by, at) = stage.approval.clone().unzip();
     v1::WaveProgress {
         name: text(stage.name.as_ref()),

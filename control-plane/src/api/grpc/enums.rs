@@ -1,6 +1,17 @@
 //! Pairs the domain's enums with the contract's, variant by variant.
 
-use stackfleet_domain::*;
+use stackfleet_domain::access::{PermissionModel, Role};
+use stackfleet_domain::instance::{
+    DetailedStatus, DriftStatus, GateStatus, InstanceStatus, ResourceDriftStatus, ResultStatus,
+};
+use stackfleet_domain::operation::{Action, OperationStatus};
+use stackfleet_domain::organization::AccountStatus;
+use stackfleet_domain::plan::Effect;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::rollout::DetectionStatus;
+use stackfleet_domain::set::{ConcurrencyMode, RegionConcurrency, SetStatus};
+use stackfleet_domain::targets::AccountFilter;
+use stackfleet_domain::values::ValueSource;
 use stackfleet_proto::v1;
 use stackfleet_template::ResourceEffect;
 

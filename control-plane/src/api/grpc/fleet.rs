@@ -7,7 +7,7 @@ use tonic::Request;
 
 use super::enums::Wire;
 use super::{Grpc, Replies, Reply, decode, encode, open, reply};
-use crate::api::token;
+use crate::api::cursor;
 use crate::service::{EventCursor, EventView};
 use crate::store::sessions::Session;
 
@@ -29,12 +29,12 @@ impl FleetService for Grpc {
             let set = (!request.stack_set.is_empty())
                 .then(|| decode::set(&origin, request.scope, &request.stack_set))
                 .transpose()?;
-            let cursor = token::decode("resume_token", &request.resume_token)?;
+            let cursor = cursor::decode("resume_token", &request.resume_token)?;
             let message = |(events, cursor): (Vec<EventView>, EventCursor)| WatchEventsResponse {
                 events: events.into_iter().map(event).collect(),
-                resume_token: token::encode(Some(cursor)),
+                resume_token: cursor::encode(Some(cursor)),
             };
-            Ok(self.replies(&origin, self.0.watch_events((caller, set), cursor, request.follow).await?.map_ok(message)))
+            Ok(self.replies(&origin, self.0.watch_events(caller, set, cursor, request.follow).await?.map_ok(message)))
         })
         .await
     }
@@ -64,6 +64,6 @@ fn event(EventView { event, set, result, next }: EventView) -> Event {
         status: event.status.map_or(0, Wire::to_wire),
         detail: event.detail.unwrap_or_default(),
         result: result.map(encode::result),
-        resume_token: token::encode(Some(next)),
+        resume_token: cursor::encode(Some(next)),
     }
 }

@@ -1,11 +1,11 @@
 //! The `stackfleet.v1` services, with health checks and reflection.
 
 mod access;
+mod authorize;
 mod decode;
 mod encode;
 mod enums;
 mod fleet;
-mod guard;
 mod organization;
 mod plans;
 mod stack_sets;
@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
-use stackfleet_domain::Principal;
+use stackfleet_domain::access::Principal;
 use stackfleet_proto::v1::access_service_server::AccessServiceServer;
 use stackfleet_proto::v1::fleet_service_server::FleetServiceServer;
 use stackfleet_proto::v1::organization_service_server::OrganizationServiceServer;
@@ -39,13 +39,15 @@ struct Grpc(Service);
 
 const HEALTH_INTERVAL: Duration = Duration::from_millis(500);
 
-/// Our own services, behind their guard. The other protocols call them too.
+/// Our own services, behind `authorize`. The other protocols call them too.
 pub(crate) fn routes(service: &Service) -> Routes {
     macro_rules! serve {
-($($server:ident),*) => {
-Routes::default()$(.add_service($server::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES)))*
-};
-}
+        ($($server:ident),*) => {
+            Routes::default()$(
+                .add_service($server::new(Grpc(service.clone())).max_decoding_message_size(MAX_MESSAGE_BYTES))
+            )*
+        };
+    }
     let routes = serve!(
         StackSetServiceServer,
         OrganizationServiceServer,
@@ -53,7 +55,7 @@ Routes::default()$(.add_service($server::new(Grpc(service.clone())).max_decoding
         AccessServiceServer,
         WorkerServiceServer
     );
-    routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.clone(), guard::guard)).into()
+    routes.into_axum_router().layer(axum::middleware::from_fn_with_state(service.clone(), authorize::authorize)).into()
 }
 
 /// With health checks and reflection, which need no credential. The future keeps the former true.
@@ -124,7 +126,7 @@ fn open<T>(request: Request<T>) -> (T, Origin) {
     // A server that exports no spans still passes the caller's trace on to its workers.
     let callers = || trace::Place::parse(request.metadata().get(trace::HEADER)?.to_str().ok()?)?.traceparent();
     let traceparent = trace::traceparent(&tracing::Span::current()).or_else(callers).unwrap_or_default();
-    let principal = request.extensions().get().cloned().expect("the guard lets no call in without one");
+    let principal = request.extensions().get().cloned().expect("`authorize` lets no call in without one");
     (request.into_inner(), Origin { principal, traceparent })
 }
 
@@ -135,7 +137,7 @@ impl Grpc {
         origin: &Origin,
         stream: impl Stream<Item = crate::error::Result<T>> + Send + 'static,
     ) -> Replies<T> {
-        let mut stream = stream.boxed().take_until(Box::pin(self.0.gate.ending_of(&origin.principal)));
+        let mut stream = stream.boxed().take_until(Box::pin(self.0.authenticator.ending_of(&origin.principal)));
         let replies = futures::stream::poll_fn(move |context| {
             stream
                 .poll_next_unpin(context)

@@ -1,6 +1,9 @@
 //! `OrganizationService`.
 
-use stackfleet_domain::{self as domain, AccountId, Member, OrganizationChange, Refusal, Snapshot, Turnover};
+use stackfleet_domain as domain;
+use stackfleet_domain::ids::AccountId;
+use stackfleet_domain::organization::{Member, OrganizationChange, Snapshot, Turnover};
+use stackfleet_domain::refusal::Refusal;
 use stackfleet_proto::v1::organization_service_server::OrganizationService;
 use stackfleet_proto::v1::*;
 use tonic::Request;
@@ -9,26 +12,38 @@ use super::decode::{self, each, required};
 use super::enums::Wire;
 use super::{Grpc, Origin, Reply, encode, open, plans, reply};
 use crate::error::Result;
-use crate::service::Reorganized;
+use crate::service::{Reorganization, Reorganized};
+
+struct Manner {
+    is_confirmed: bool,
+    is_dry_run: bool,
+}
+
+impl Manner {
+    /// For a change that names its one account, and so needs no further confirmation.
+    fn confirmed(is_dry_run: bool) -> Self {
+        Self { is_confirmed: true, is_dry_run }
+    }
+}
 
 impl Grpc {
     async fn change(
         &self,
         scope: Option<Scope>,
         change: OrganizationChange,
-        (is_confirmed, is_dry_run): (bool, bool),
+        Manner { is_confirmed, is_dry_run }: Manner,
         origin: Origin,
     ) -> Result<Option<OrganizationUpdate>> {
-        let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations, forecasts } = self
-            .0
-            .reorganize(decode::caller(&origin, scope)?, change, (is_confirmed, is_dry_run), origin.traceparent)
-            .await?;
+        let caller = decode::caller(&origin, scope)?;
+        let request = Reorganization { caller, change, is_confirmed, is_dry_run, traceparent: origin.traceparent };
+        let Reorganized { turnover: Turnover { joined, moved, left, edited }, operations, plans } =
+            self.0.reorganize(request).await?;
         Ok(Some(OrganizationUpdate {
             joined,
             moved,
             left,
             edited,
-            plans: forecasts.into_iter().map(|(set, forecast)| plans::plan(&set, forecast)).collect(),
+            plans: plans.into_iter().map(|(set, plan)| plans::plan(&set, plan)).collect(),
             operations: operations.into_iter().map(encode::operation).collect(),
         }))
     }
@@ -56,7 +71,14 @@ impl OrganizationService for Grpc {
         reply(async {
             let change = OrganizationChange::Import(snapshot(request.organization.unwrap_or_default())?);
             Ok(ImportOrganizationResponse {
-                update: self.change(request.scope, change, (request.confirmed, request.dry_run), origin).await?,
+                update: self
+                    .change(
+                        request.scope,
+                        change,
+                        Manner { is_confirmed: request.confirmed, is_dry_run: request.dry_run },
+                        origin,
+                    )
+                    .await?,
             })
         })
         .await
@@ -68,7 +90,7 @@ impl OrganizationService for Grpc {
             let (id, member) = member("account", request.account.unwrap_or_default())?;
             let change = OrganizationChange::Add(id, member);
             Ok(AddAccountResponse {
-                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+                update: self.change(request.scope, change, Manner::confirmed(request.dry_run), origin).await?,
             })
         })
         .await
@@ -80,7 +102,7 @@ impl OrganizationService for Grpc {
             let change =
                 OrganizationChange::Move(required("account", &request.account)?, required("parent", &request.parent)?);
             Ok(MoveAccountResponse {
-                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+                update: self.change(request.scope, change, Manner::confirmed(request.dry_run), origin).await?,
             })
         })
         .await
@@ -93,7 +115,7 @@ impl OrganizationService for Grpc {
                 .ok_or_else(|| Refusal::invalid("status", "it is required"))?;
             let change = OrganizationChange::SetStatus(required("account", &request.account)?, status);
             Ok(SetAccountStatusResponse {
-                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+                update: self.change(request.scope, change, Manner::confirmed(request.dry_run), origin).await?,
             })
         })
         .await
@@ -104,7 +126,7 @@ impl OrganizationService for Grpc {
         reply(async {
             let change = OrganizationChange::Remove(required("account", &request.account)?);
             Ok(RemoveAccountResponse {
-                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+                update: self.change(request.scope, change, Manner::confirmed(request.dry_run), origin).await?,
             })
         })
         .await
@@ -119,7 +141,7 @@ impl OrganizationService for Grpc {
                 deregister: each("deregister_delegated_administrators", &request.deregister_delegated_administrators)?,
             };
             Ok(UpdateAccessResponse {
-                update: self.change(request.scope, change, (true, request.dry_run), origin).await?,
+                update: self.change(request.scope, change, Manner::confirmed(request.dry_run), origin).await?,
             })
         })
         .await
@@ -137,7 +159,10 @@ fn member(field: &str, account: Account) -> Result<(AccountId, Member)> {
 fn snapshot(given: Organization) -> Result<Snapshot> {
     let unit = |(index, unit): (usize, Unit)| {
         let field = format!("units[{index}]");
-        Ok((required(&field, &unit.id)?, domain::Unit { name: unit.name, parent: required(&field, &unit.parent)? }))
+        Ok((
+            required(&field, &unit.id)?,
+            domain::organization::Unit { name: unit.name, parent: required(&field, &unit.parent)? },
+        ))
     };
     let delegates =
         given.delegated_administrators.map(|given| each("delegated_administrators", &given.accounts)).transpose()?;
@@ -155,7 +180,7 @@ fn snapshot(given: Organization) -> Result<Snapshot> {
     })
 }
 
-fn message(organization: &domain::Organization) -> Organization {
+fn message(organization: &domain::organization::Organization) -> Organization {
     let units = organization.units().iter().map(|(id, unit)| Unit {
         id: id.to_string(),
         name: unit.name.clone(),

@@ -1,6 +1,7 @@
 //! Plans, comparisons and templates, as messages.
 
-use stackfleet_domain::{Changes, Forecast, Group, SetName};
+use stackfleet_domain::ids::SetName;
+use stackfleet_domain::plan::{Changes, Group, Plan};
 use stackfleet_proto::v1;
 use stackfleet_template::MASK;
 use stackfleet_template::{ResourceChange, Template};
@@ -8,7 +9,7 @@ use stackfleet_template::{ResourceChange, Template};
 use super::encode::{places, text};
 use super::enums::Wire;
 
-pub(super) fn plan(set: &SetName, forecast: Forecast) -> v1::Plan {
+pub(super) fn plan(set: &SetName, plan: Plan) -> v1::Plan {
     let group = |Group { effect, reason, changes: own, members }| v1::PlanGroup {
         effect: effect.to_wire(),
         count: members.count(),
@@ -19,18 +20,14 @@ pub(super) fn plan(set: &SetName, forecast: Forecast) -> v1::Plan {
     };
     v1::Plan {
         stack_set: set.to_string(),
-        creates_set: forecast.creates_set,
-        set_changes: forecast.set_changes,
-        groups: forecast.groups.into_iter().map(group).collect(),
-        untouched: forecast.untouched,
-        excluded_accounts: forecast.excluded_accounts,
-        caveats: forecast.caveats,
-        fingerprint: forecast.fingerprint,
-        waves: forecast
-            .waves
-            .into_iter()
-            .map(|(name, count)| v1::PlannedWave { name: name.to_string(), count })
-            .collect(),
+        creates_set: plan.creates_set,
+        set_changes: plan.set_changes,
+        groups: plan.groups.into_iter().map(group).collect(),
+        untouched: plan.untouched,
+        excluded_accounts: plan.excluded_accounts,
+        caveats: plan.caveats,
+        fingerprint: plan.fingerprint,
+        waves: plan.waves.into_iter().map(|(name, count)| v1::PlannedWave { name: name.to_string(), count }).collect(),
     }
 }
 

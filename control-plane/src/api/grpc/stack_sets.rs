@@ -1,23 +1,28 @@
 //! `StackSetService`.
 
 use futures::TryStreamExt;
-use stackfleet_domain::{
-    Cause, Change, InstanceFilter, OperationId, Refusal, ResultStatus, SetName, Steering, parse_stack_list,
-};
+use stackfleet_domain::ids::{OperationId, SetName};
+use stackfleet_domain::instance::{Cause, InstanceFilter, ResultStatus};
+use stackfleet_domain::operation::Change;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::rollout::Steering;
+use stackfleet_domain::targets::parse_stack_list;
 use stackfleet_proto::v1::stack_set_service_server::StackSetService;
 use stackfleet_proto::v1::*;
 use tonic::Request;
 
 use super::enums::Wire;
 use super::{Grpc, Origin, Replies, Reply, decode, encode, open, plans, reply};
-use crate::api::token;
-use crate::catalog::Upload;
+use crate::api::cursor;
+use crate::cache::Upload;
 use crate::error::Result;
-use crate::service::{Comparison, Foresight, NewSet, OperationDetails, Progress, SetRef, Submission, Submitted};
+use crate::service::{
+    Comparison, InstanceQuery, NewSet, OperationDetails, PlanOptions, Progress, SetRef, Submission, Submitted,
+};
 
 fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, origin: &Origin) -> Result<Submission> {
     let options = options.unwrap_or_default();
-    let refuse = |field, problem| stackfleet_domain::Refusal::invalid(field, problem);
+    let refuse = |field, problem| stackfleet_domain::refusal::Refusal::invalid(field, problem);
     if options.preview && options.dry_run {
         Err(refuse(
             "options.preview",
@@ -26,14 +31,14 @@ fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, or
     } else if !options.preview_id.is_empty() && !options.dry_run {
         Err(refuse("options.preview_id", "it goes with dry_run, and this request would change stacks"))?;
     }
-    let request = stackfleet_domain::Request {
+    let request = stackfleet_domain::operation::Request {
         change,
         preferences: decode::preferences(options.preferences.unwrap_or_default())?,
         disable_rollback: options.disable_rollback,
         waves: options.waves.map(decode::waves).transpose()?,
         is_preview: options.preview,
     };
-    let foresight = Foresight {
+    let plan_options = PlanOptions {
         is_dry_run: options.dry_run,
         preview: decode::optional("preview_id", &options.preview_id)?,
         fingerprint: decode::optional("plan_fingerprint", &options.plan_fingerprint)?,
@@ -44,7 +49,7 @@ fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, or
         id,
         refuse_if_busy: options.refuse_if_busy,
         traceparent: origin.traceparent.clone(),
-        foresight,
+        plan_options,
         ..plain
     })
 }
@@ -52,8 +57,8 @@ fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, or
 /// The fields of an answer to a request that starts one operation.
 type Started = (Option<Operation>, Vec<String>, Option<Plan>);
 
-fn started(set: &SetName, Submitted { mut operations, notices, forecast }: Submitted) -> Started {
-    (operations.pop().map(encode::operation), notices, forecast.map(|forecast| plans::plan(set, forecast)))
+fn started(set: &SetName, Submitted { mut operations, notices, plan }: Submitted) -> Started {
+    (operations.pop().map(encode::operation), notices, plan.map(|plan| plans::plan(set, plan)))
 }
 
 impl Grpc {
@@ -61,7 +66,7 @@ impl Grpc {
         Ok(started(&submission.set.name.clone(), self.0.submit(submission).await?))
     }
 
-    async fn steer(&self, (set, id): (SetRef, Option<OperationId>), steering: Steering) -> Result<Option<Operation>> {
+    async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<Option<Operation>> {
         Ok(Some(encode::operation(self.0.steer(set, id, steering).await?)))
     }
 }
@@ -134,9 +139,9 @@ impl StackSetService for Grpc {
                 prune: request.prune,
                 ..submission
             };
-            let (name, Submitted { operations, notices, forecast }) =
+            let (name, Submitted { operations, notices, plan }) =
                 (submission.set.name.clone(), self.0.submit(submission).await?);
-            let plan = forecast.map(|forecast| plans::plan(&name, forecast));
+            let plan = plan.map(|plan| plans::plan(&name, plan));
             Ok(ApplyStackSetResponse {
                 operations: operations.into_iter().map(encode::operation).collect(),
                 notices,
@@ -150,7 +155,7 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
-            let before = token::decode("page_token", &request.page_token)?;
+            let before = cursor::decode("page_token", &request.page_token)?;
             let page = self.0.list_revisions(&set, before, decode::page_size(request.page_size)).await?;
             let revisions = page.items.into_iter().map(|(one, changes)| Revision {
                 number: one.number.0,
@@ -159,7 +164,7 @@ impl StackSetService for Grpc {
                 create_time: Some(encode::time(one.created_at)),
                 changes,
             });
-            Ok(ListRevisionsResponse { revisions: revisions.collect(), next_page_token: token::encode(page.next) })
+            Ok(ListRevisionsResponse { revisions: revisions.collect(), next_page_token: cursor::encode(page.next) })
         })
         .await
     }
@@ -169,7 +174,7 @@ impl StackSetService for Grpc {
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let [from, to] =
-                [request.from_revision, request.to_revision].map(|number| number.map(stackfleet_domain::Revision));
+                [request.from_revision, request.to_revision].map(|number| number.map(stackfleet_domain::ids::Revision));
             let Comparison { revisions, bodies: [from_template_body, to_template_body], changes } =
                 self.0.compare_revisions(&set, from, to).await?;
             let ([from_revision, to_revision], changes) =
@@ -183,7 +188,8 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
-            let change = Change::Rollback { to: request.revision.map(stackfleet_domain::Revision), only_from: None };
+            let change =
+                Change::Rollback { to: request.revision.map(stackfleet_domain::ids::Revision), only_from: None };
             let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
             Ok(RollbackStackSetResponse { operation, notices, plan })
         })
@@ -224,7 +230,7 @@ impl StackSetService for Grpc {
         reply(async {
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
             let stacks =
-                decode::listed(&self.0, "stack_ids", (&request.stack_ids, &request.stack_ids_url), parse_stack_list)
+                decode::listed(&self.0, "stack_ids", &request.stack_ids, &request.stack_ids_url, parse_stack_list)
                     .await?;
             let change = Change::Import { stacks, units: decode::each("ous", &request.ous)?, defines_set: false };
             let (operation, notices, plan) = self.submit(submission(set, change, request.options, &origin)?).await?;
@@ -252,11 +258,11 @@ impl StackSetService for Grpc {
         reply(async {
             let (caller, status) =
                 (decode::caller(&origin, request.scope)?, Wire::from_wire("status", request.status)?);
-            let cursor = token::decode("page_token", &request.page_token)?;
+            let cursor = cursor::decode("page_token", &request.page_token)?;
             let page = self.0.list_sets(&caller, status, cursor, decode::page_size(request.page_size)).await?;
             Ok(ListStackSetsResponse {
                 stack_sets: page.items.into_iter().map(encode::set).collect(),
-                next_page_token: token::encode(page.next),
+                next_page_token: cursor::encode(page.next),
             })
         })
         .await
@@ -356,23 +362,15 @@ impl StackSetService for Grpc {
                 detail: Wire::from_wire("detailed_status", request.detailed_status)?,
                 drift: Wire::from_wire("drift_status", request.drift_status)?,
                 last_operation: None,
-                deployed_revision: request.deployed_revision.map(stackfleet_domain::Revision),
+                deployed_revision: request.deployed_revision.map(stackfleet_domain::ids::Revision),
             };
             let last_operation = decode::optional("last_operation_id", &request.last_operation_id)?;
-            let cursor = token::decode("page_token", &request.page_token)?;
-            let page = self
-                .0
-                .list_instances(
-                    &set,
-                    (filter, last_operation),
-                    request.include_outputs,
-                    cursor,
-                    decode::page_size(request.page_size),
-                )
-                .await?;
+            let query = InstanceQuery { filter, last_operation, with_outputs: request.include_outputs };
+            let cursor = cursor::decode("page_token", &request.page_token)?;
+            let page = self.0.list_instances(&set, query, cursor, decode::page_size(request.page_size)).await?;
             Ok(ListStackInstancesResponse {
                 instances: page.items.into_iter().map(encode::instance).collect(),
-                next_page_token: token::encode(page.next),
+                next_page_token: cursor::encode(page.next),
             })
         })
         .await
@@ -400,7 +398,7 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let (cursor, size) =
-                (token::decode("page_token", &request.page_token)?, decode::page_size(request.page_size));
+                (cursor::decode("page_token", &request.page_token)?, decode::page_size(request.page_size));
             let set = decode::set(&origin, request.scope.clone(), &request.stack_set);
             let page = if request.unfinished_only {
                 let set = (!request.stack_set.is_empty()).then_some(set).transpose()?;
@@ -410,7 +408,7 @@ impl StackSetService for Grpc {
             };
             Ok(ListOperationsResponse {
                 operations: page.items.into_iter().map(encode::operation).collect(),
-                next_page_token: token::encode(page.next),
+                next_page_token: cursor::encode(page.next),
             })
         })
         .await
@@ -424,12 +422,12 @@ impl StackSetService for Grpc {
         reply(async {
             let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
             let status = Wire::from_wire("status", request.status)?;
-            let from = token::decode("page_token", &request.page_token)?.unwrap_or(0);
+            let from = cursor::decode("page_token", &request.page_token)?.unwrap_or(0);
             let page =
                 self.0.list_results(&set, id.as_ref(), status, from, decode::page_size(request.page_size)).await?;
             Ok(ListOperationResultsResponse {
                 results: page.items.into_iter().map(encode::result).collect(),
-                next_page_token: token::encode(page.next),
+                next_page_token: cursor::encode(page.next),
             })
         })
         .await
@@ -438,8 +436,8 @@ impl StackSetService for Grpc {
     async fn stop_operation(&self, request: Request<StopOperationRequest>) -> Reply<StopOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
-            Ok(StopOperationResponse { operation: self.steer(operation, Steering::Stop).await? })
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(StopOperationResponse { operation: self.steer(set, id, Steering::Stop).await? })
         })
         .await
     }
@@ -447,8 +445,8 @@ impl StackSetService for Grpc {
     async fn pause_operation(&self, request: Request<PauseOperationRequest>) -> Reply<PauseOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
-            Ok(PauseOperationResponse { operation: self.steer(operation, Steering::Pause).await? })
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(PauseOperationResponse { operation: self.steer(set, id, Steering::Pause).await? })
         })
         .await
     }
@@ -456,8 +454,8 @@ impl StackSetService for Grpc {
     async fn resume_operation(&self, request: Request<ResumeOperationRequest>) -> Reply<ResumeOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
-            Ok(ResumeOperationResponse { operation: self.steer(operation, Steering::Resume).await? })
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            Ok(ResumeOperationResponse { operation: self.steer(set, id, Steering::Resume).await? })
         })
         .await
     }
@@ -465,9 +463,9 @@ impl StackSetService for Grpc {
     async fn approve_operation(&self, request: Request<ApproveOperationRequest>) -> Reply<ApproveOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
-            let operation = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
+            let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
             Ok(ApproveOperationResponse {
-                operation: self.steer(operation, Steering::Approve(decode::optional("wave", &request.wave)?)).await?,
+                operation: self.steer(set, id, Steering::Approve(decode::optional("wave", &request.wave)?)).await?,
             })
         })
         .await
@@ -520,7 +518,7 @@ impl StackSetService for Grpc {
         let (request, origin) = open(request);
         reply(async {
             let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
-            let cursor = token::decode("resume_token", &request.resume_token)?;
+            let cursor = cursor::decode("resume_token", &request.resume_token)?;
             let progress = self
                 .0
                 .watch(
@@ -535,7 +533,7 @@ impl StackSetService for Grpc {
                 operation: Some(encode::operation(operation)),
                 results: results.into_iter().map(encode::result).collect(),
                 events: events.into_iter().map(encode::event).collect(),
-                resume_token: token::encode(Some(cursor)),
+                resume_token: cursor::encode(Some(cursor)),
             };
             Ok(self.replies(&origin, progress.map_ok(message)))
         })

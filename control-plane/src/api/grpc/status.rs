@@ -1,6 +1,6 @@
 //! Errors as gRPC statuses.
 
-use stackfleet_domain::Refusal;
+use stackfleet_domain::refusal::Refusal;
 use stackfleet_proto::v1::{ErrorDetail, ErrorReason as Reason, TemplateProblem};
 use stackfleet_template::ValueError;
 use tonic::{Code, Status};

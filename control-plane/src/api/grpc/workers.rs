@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use futures::StreamExt;
-
 use prost::Message as _;
-use stackfleet_domain::{
-    Action, Difference, Failure, GateResult, Inventory, ObservedStack, Outcome, Principal, Refusal, ResourceDrift,
-    ResourceDriftStatus, StackResource, Values, Verdict,
+use stackfleet_domain::access::Principal;
+use stackfleet_domain::feature::Features;
+use stackfleet_domain::instance::{
+    Difference, Failure, GateResult, Inventory, ObservedStack, Outcome, ResourceDrift, ResourceDriftStatus,
+    StackResource, Verdict,
 };
+use stackfleet_domain::operation::Action;
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_domain::values::Values;
 use stackfleet_proto::v1::worker_service_server::WorkerService;
 use stackfleet_proto::v1::{self, TaskKind, TaskStatus, work_request, work_response};
 use tokio_stream::wrappers::ReceiverStream;
@@ -39,7 +43,7 @@ impl WorkerService for Grpc {
         };
         let scheduler = self.0.scheduler.clone();
         let (session, messages) = scheduler.connect(hello(&origin.principal, first).map_err(Error::from)?).await;
-        let mut inbound = inbound.take_until(Box::pin(self.0.gate.ending_of(&origin.principal)));
+        let mut inbound = inbound.take_until(Box::pin(self.0.authenticator.ending_of(&origin.principal)));
         tokio::spawn(self.0.stop.clone().run_until_cancelled_owned(async move {
             while let Some(Ok(request)) = inbound.next().await {
                 if let Some(message) = request.message.and_then(from_worker) {
@@ -99,6 +103,7 @@ pub(crate) fn hello(principal: &Principal, hello: v1::Hello) -> Result<Hello, Re
             version: hello.version.chars().filter(char::is_ascii_graphic).take(MAX_NAME_BYTES).collect(),
             drivers,
             slots: hello.slots as usize,
+            features: Features::known(hello.features.iter().map(String::as_str)),
         },
         held: hello.held_leases.into_iter().map(LeaseId).collect(),
         is_draining: hello.draining,
@@ -206,13 +211,13 @@ fn dispatches(acknowledged: Vec<LeaseId>, assignments: Vec<Assignment>) -> Vec<v
 }
 
 /// Without its tasks.
-fn assignment(Assignment { context, release, has_linked_traces, .. }: &Assignment) -> v1::Assignment {
-    let (set, plan, definition) = (&context.set, &context.plan, &release.definition);
+fn assignment(Assignment { context, revision, has_linked_traces, .. }: &Assignment) -> v1::Assignment {
+    let (set, execution, definition) = (&context.set, &context.execution, &revision.definition);
     v1::Assignment {
         stack_set_id: set.id().to_string(),
         operation_id: context.id.to_string(),
         driver: set.driver.to_string(),
-        kind: match plan.action {
+        kind: match execution.action {
             Action::Create | Action::Update => TaskKind::Apply,
             Action::Delete => TaskKind::Delete,
             Action::DetectDrift => TaskKind::DetectDrift,
@@ -224,11 +229,11 @@ fn assignment(Assignment { context, release, has_linked_traces, .. }: &Assignmen
         parameters: parameters(&definition.values),
         capabilities: encode::texts(&definition.capabilities),
         tags: definition.tags.clone(),
-        disable_rollback: plan.settings.disable_rollback,
+        disable_rollback: execution.settings.disable_rollback,
         linked_traces: *has_linked_traces,
-        administration_role_arn: plan.settings.administration_role(&set.scope).unwrap_or_default(),
-        execution_role_name: plan.settings.execution_role().to_owned(),
-        timeout_minutes: plan.settings.timeout_minutes,
+        administration_role_arn: execution.settings.administration_role(&set.scope).unwrap_or_default(),
+        execution_role_name: execution.settings.execution_role().to_owned(),
+        timeout_minutes: execution.settings.timeout_minutes,
         parameter_defaults: parameters(&definition.environment.parameter_defaults),
         resource_registry: serde_json::Value::from(definition.environment.resource_registry.clone()).to_string(),
         files: definition.environment.files.iter().map(|(name, digest)| (name.clone(), digest.to_string())).collect(),

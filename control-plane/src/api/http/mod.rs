@@ -70,7 +70,7 @@ async fn screen(
     };
     let problem = if peer.lacks_certificate {
         "this server needs a client certificate"
-    } else if backend.service.gate.anyone().is_some() && !host.is_some_and(|host| is_local(host.host())) {
+    } else if backend.service.authenticator.anyone().is_some() && !host.is_some_and(|host| is_local(host.host())) {
         "without authentication, the Host must be localhost or a loopback address"
     } else {
         return next.run(request).await;

@@ -3,12 +3,20 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
-use stackfleet_domain::*;
+use stackfleet_domain::access::PermissionModel;
+use stackfleet_domain::ids::{AccountId, MalformedId, Region};
+use stackfleet_domain::instance::{Instance, InstanceStatus, Outcome};
+use stackfleet_domain::operation::{Change, MAX_RUNNING_PER_SET, OperationStatus};
+use stackfleet_domain::organization::{AccountStatus, Member, OrganizationChange, Snapshot, Unit};
+use stackfleet_domain::set::{AutoDeployment, SetPatch, TargetRule};
+use stackfleet_domain::targets::{Audience, TargetSpec};
+use stackfleet_domain::values::{Tags, Value};
 
 use super::rig::{Rig, account, caller, failure, set, success};
 use crate::scheduler::{FromWorker, Task};
 use crate::store::sessions::SessionId;
-use crate::store::testing::on_both_databases;
+use crate::store::test_databases::{Database, on_both_databases};
+use crate::store::testing::TestStore;
 
 const REGIONS: [&str; 2] = ["a", "b"];
 const ACCOUNTS: u32 = 5;
@@ -147,7 +155,7 @@ fn called_for(members: &BTreeMap<u32, Member>) -> BTreeSet<String> {
 async fn deployed(rig: &Rig) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for name in ["manifest", "units"] {
-        for view in rig.service.list_instances(&set(name), Default::default(), false, None, 100).await.unwrap().items {
+        for view in rig.service.list_instances(&set(name), Default::default(), None, 100).await.unwrap().items {
             let Instance { account, region, state, deployed_values, .. } = view.instance;
             assert_eq!(state.status, InstanceStatus::Current, "{name} {account} {region}: {state:?}");
             lines.insert(format!(
@@ -159,67 +167,80 @@ async fn deployed(rig: &Rig) -> BTreeSet<String> {
     lines
 }
 
-on_both_databases! {
-    async fn conflicting_operations_never_overlap_or_overtake_and_others_never_wait(store: Store) {
-        let mut rig = Rig::new(store);
-        let mut crew = Crew::new(&mut rig).await;
-        for seed in 0..12 {
-            let (name, mut random, mut touched) = (format!("set-{seed}"), Rng::with_seed(seed), BTreeMap::new());
-            rig.apply(&name, managed(), Vec::new()).await;
-            for _ in 0..50 {
-                if random.u8(..5) < 2 {
-                    let (change, pairs) = random_change(&mut random);
-                    touched.insert(rig.submit(&name, change).await, pairs);
-                } else {
-                    let outcome = if random.u8(..8) == 0 { failure() } else { success() };
-                    crew.finish_one(&mut rig, &mut random, outcome).await;
-                }
-                let unfinished = rig.service.list_unfinished(&caller(), None, None, 100).await.unwrap().items;
-                for (index, view) in unfinished.iter().enumerate() {
-                    let pairs_of = |view: &crate::service::OperationView| touched[&view.operation.id].as_ref();
-                    let conflicts = |earlier| pairs_of(view).zip(pairs_of(earlier)).is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs));
-                    let must_wait = unfinished[index + 1..].iter().any(conflicts);
-                    assert_eq!(view.operation.status == OperationStatus::Queued, must_wait, "seed {seed}");
-                }
-            }
-            crew.finish_all(&mut rig).await;
-        }
-    }
+on_both_databases!(
+    conflicting_operations_never_overlap_or_overtake_and_others_never_wait,
+    any_history_of_the_organization_ends_with_what_the_rules_call_for,
+    operations_beyond_a_sets_share_wait_for_room
+);
 
-    async fn any_history_of_the_organization_ends_with_what_the_rules_call_for(store: Store) {
-        let mut rig = Rig::new(store);
-        let mut crew = Crew::new(&mut rig).await;
-        let mut members = BTreeMap::new();
-        rig.reorganize(import(&members)).await;
-        deploy_followers(&mut rig).await;
-        for seed in 0..40 {
-            let mut random = Rng::with_seed(seed);
-            for _ in 0..8 {
-                for _ in 0..random.usize(1..3) {
-                    let number = random.u32(..ACCOUNTS);
-                    if random.u8(..5) == 0 { members.remove(&number) } else { members.insert(number, random_member(&mut random)) };
-                }
-                rig.reorganize(import(&members)).await;
-                while random.bool() && crew.finish_one(&mut rig, &mut random, success()).await {}
+async fn conflicting_operations_never_overlap_or_overtake_and_others_never_wait(database: Database) {
+    let store = TestStore::new(database).await;
+    let mut rig = Rig::new(&store);
+    let mut crew = Crew::new(&mut rig).await;
+    for seed in 0..12 {
+        let (name, mut random, mut touched) = (format!("set-{seed}"), Rng::with_seed(seed), BTreeMap::new());
+        rig.apply(&name, managed(), Vec::new()).await;
+        for _ in 0..50 {
+            if random.u8(..5) < 2 {
+                let (change, pairs) = random_change(&mut random);
+                touched.insert(rig.submit(&name, change).await, pairs);
+            } else {
+                let outcome = if random.u8(..8) == 0 { failure() } else { success() };
+                crew.finish_one(&mut rig, &mut random, outcome).await;
             }
-            // Nothing can be done in a suspended account, so the rules are met only once none is.
-            members.values_mut().for_each(|member| member.status = AccountStatus::Active);
-            rig.reorganize(import(&members)).await;
-            crew.finish_all(&mut rig).await;
-            assert_eq!(deployed(&rig).await, called_for(&members), "seed {seed}");
+            let unfinished = rig.service.list_unfinished(&caller(), None, None, 100).await.unwrap().items;
+            for (index, view) in unfinished.iter().enumerate() {
+                let pairs_of = |view: &crate::service::OperationView| touched[&view.operation.id].as_ref();
+                let conflicts = |earlier| {
+                    pairs_of(view).zip(pairs_of(earlier)).is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs))
+                };
+                let must_wait = unfinished[index + 1..].iter().any(conflicts);
+                assert_eq!(view.operation.status == OperationStatus::Queued, must_wait, "seed {seed}");
+            }
         }
-    }
-
-    async fn operations_beyond_a_sets_share_wait_for_room(store: Store) {
-        let mut rig = Rig::new(store);
-        let mut crew = Crew::new(&mut rig).await;
-        rig.apply("set", managed(), Vec::new()).await;
-        for number in 0..MAX_RUNNING_PER_SET as u32 + 5 {
-            let targets = TargetSpec { instances: vec![(account(number), id("a"))], ..TargetSpec::default() };
-            rig.submit("set", Change::CreateInstances { targets, overrides: None }).await;
-        }
-        crew.tasks = rig.tasks(crew.session);
-        assert_eq!(crew.tasks.len(), MAX_RUNNING_PER_SET);
         crew.finish_all(&mut rig).await;
     }
+}
+
+async fn any_history_of_the_organization_ends_with_what_the_rules_call_for(database: Database) {
+    let store = TestStore::new(database).await;
+    let mut rig = Rig::new(&store);
+    let mut crew = Crew::new(&mut rig).await;
+    let mut members = BTreeMap::new();
+    rig.reorganize(import(&members)).await;
+    deploy_followers(&mut rig).await;
+    for seed in 0..40 {
+        let mut random = Rng::with_seed(seed);
+        for _ in 0..8 {
+            for _ in 0..random.usize(1..3) {
+                let number = random.u32(..ACCOUNTS);
+                if random.u8(..5) == 0 {
+                    members.remove(&number)
+                } else {
+                    members.insert(number, random_member(&mut random))
+                };
+            }
+            rig.reorganize(import(&members)).await;
+            while random.bool() && crew.finish_one(&mut rig, &mut random, success()).await {}
+        }
+        // Nothing can be done in a suspended account, so the rules are met only once none is.
+        members.values_mut().for_each(|member| member.status = AccountStatus::Active);
+        rig.reorganize(import(&members)).await;
+        crew.finish_all(&mut rig).await;
+        assert_eq!(deployed(&rig).await, called_for(&members), "seed {seed}");
+    }
+}
+
+async fn operations_beyond_a_sets_share_wait_for_room(database: Database) {
+    let store = TestStore::new(database).await;
+    let mut rig = Rig::new(&store);
+    let mut crew = Crew::new(&mut rig).await;
+    rig.apply("set", managed(), Vec::new()).await;
+    for number in 0..MAX_RUNNING_PER_SET as u32 + 5 {
+        let targets = TargetSpec { instances: vec![(account(number), id("a"))], ..TargetSpec::default() };
+        rig.submit("set", Change::CreateInstances { targets, overrides: None }).await;
+    }
+    crew.tasks = rig.tasks(crew.session);
+    assert_eq!(crew.tasks.len(), MAX_RUNNING_PER_SET);
+    crew.finish_all(&mut rig).await;
 }

@@ -3,15 +3,23 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use stackfleet_domain::*;
+use stackfleet_domain::access::{CallAs, Caller, Principal, Role};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::feature::Features;
+use stackfleet_domain::ids::{AccountId, OperationId, Region};
+use stackfleet_domain::instance::{DetailedStatus, Failure, InstanceFilter, Outcome, Verdict};
+use stackfleet_domain::operation::{Change, OperationStatus, Request};
+use stackfleet_domain::organization::OrganizationChange;
+use stackfleet_domain::rollout::Counts;
+use stackfleet_domain::set::{Preferences, SetPatch, TargetRule};
+use stackfleet_domain::targets::Audience;
 
-use crate::catalog::Catalog;
+use crate::cache::Caches;
 use crate::clock;
-
-use crate::scheduler::engine::Engine;
 use crate::scheduler::protocol::Input;
+use crate::scheduler::step::Stepper;
 use crate::scheduler::{FromWorker, Hello, Task, ToWorker};
-use crate::service::{OperationView, Service, SetRef, Submission};
+use crate::service::{InstanceQuery, OperationView, Reorganization, Service, SetRef, Submission};
 use crate::store::Store;
 use crate::store::leases::LeaseId;
 use crate::store::sessions::{Profile, SessionId};
@@ -22,10 +30,11 @@ const TICK: Duration = Duration::from_secs(1);
 
 pub struct Rig {
     pub service: Service,
-    engine: Engine,
-    /// This and the next two are for the workers that connect from now on.
+    stepper: Stepper,
+    /// The slots, driver, features and stream number of the workers that connect from now on.
     pub slots: usize,
     pub worker_driver: Driver,
+    pub worker_features: Features,
     pub stream: u32,
     tasks: HashMap<SessionId, Vec<Task>>,
     pub revoked: Vec<LeaseId>,
@@ -58,13 +67,14 @@ pub fn account(number: u32) -> AccountId {
 }
 
 impl Rig {
-    pub fn new(store: Store) -> Self {
-        let catalog = Catalog::new();
+    pub fn new(store: &Store) -> Self {
+        let caches = Caches::new();
         Self {
-            engine: Engine::new(store.clone(), catalog.clone(), LEASE),
-            service: Service::unscheduled(store, catalog),
+            stepper: Stepper::new(store.clone(), caches.clone(), LEASE),
+            service: Service::unscheduled(store.clone(), caches),
             slots: 10,
             stream: 1,
+            worker_features: Features::NONE,
             worker_driver: Driver::Noop,
             tasks: HashMap::new(),
             revoked: Vec::new(),
@@ -74,7 +84,7 @@ impl Rig {
 
     async fn settle(&mut self, mut inputs: Vec<Input>) {
         loop {
-            let effects = self.engine.step(std::mem::take(&mut inputs), clock::now()).await.unwrap();
+            let effects = self.stepper.step(std::mem::take(&mut inputs), clock::now()).await.unwrap();
             self.closed.extend(effects.closed);
             for (session, message) in effects.messages {
                 match message {
@@ -102,7 +112,7 @@ impl Rig {
     }
 
     pub async fn apply(&mut self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) {
-        let upload = self.service.catalog.check(TEMPLATE.to_owned()).await.unwrap();
+        let upload = self.service.caches.templates.check(TEMPLATE.to_owned()).await.unwrap();
         let change = Change::apply(SetPatch { template: Some(upload.digest.clone()), ..patch }, rules);
         let request = Request::new(change);
         self.service.submit(Submission { upload: Some(upload), ..Submission::new(set(name), request) }).await.unwrap();
@@ -117,7 +127,14 @@ impl Rig {
     }
 
     pub async fn reorganize(&mut self, change: OrganizationChange) {
-        self.service.reorganize(caller(), change, (true, false), String::new()).await.unwrap();
+        let request = Reorganization {
+            caller: caller(),
+            change,
+            is_confirmed: true,
+            is_dry_run: false,
+            traceparent: String::new(),
+        };
+        self.service.reorganize(request).await.unwrap();
         self.settle(vec![Input::Wake]).await;
     }
 
@@ -129,6 +146,7 @@ impl Rig {
             drivers: [(self.worker_driver, Duration::ZERO)].into(),
             slots: self.slots,
             version: String::new(),
+            features: self.worker_features,
         };
         let hello = Hello { profile, stream: self.stream, held: held.to_vec(), is_draining: false };
         self.send(session, FromWorker::Hello(hello)).await;
@@ -178,6 +196,11 @@ impl Rig {
 
     pub async fn cancelled_instances(&self, name: &str) -> usize {
         let filter = InstanceFilter { detail: Some(DetailedStatus::Cancelled), ..InstanceFilter::default() };
-        self.service.list_instances(&set(name), (filter, None), false, None, 10_000).await.unwrap().items.len()
+        self.service
+            .list_instances(&set(name), InstanceQuery { filter, ..Default::default() }, None, 10_000)
+            .await
+            .unwrap()
+            .items
+            .len()
     }
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use super::calls::{Effect, Target};
 use super::stack::{Phase, Stack};
 use super::trail::Trail;
-use super::{gate, inspection, staging};
+use super::{account_gate, inspection, staging};
 use crate::drivers::patience::{Fault, Kind};
 use crate::job::{Deployed, Failure};
 
@@ -44,7 +44,7 @@ enum Step {
 pub(super) struct Deployment<'a> {
     target: Target<'a>,
     trail: Trail,
-    has_passed_gate: bool,
+    has_passed_account_gate: bool,
     /// The steps that CloudFormation has accepted or knew already.
     taken: Vec<Step>,
     stack_id: String,
@@ -61,7 +61,13 @@ enum Sent {
 
 impl<'a> Deployment<'a> {
     pub fn new(target: Target<'a>) -> Self {
-        Self { target, trail: Trail::default(), has_passed_gate: false, taken: Vec::new(), stack_id: String::new() }
+        Self {
+            target,
+            trail: Trail::default(),
+            has_passed_account_gate: false,
+            taken: Vec::new(),
+            stack_id: String::new(),
+        }
     }
 
     pub async fn apply(mut self, template_bucket: Option<&str>) -> Result<Deployed, Failure> {
@@ -179,8 +185,8 @@ impl<'a> Deployment<'a> {
         stack: Option<&Stack>,
         template_bucket: Option<&str>,
     ) -> Result<Sent, Failure> {
-        if !std::mem::replace(&mut self.has_passed_gate, true) {
-            gate::pass(self.target).await?;
+        if !std::mem::replace(&mut self.has_passed_account_gate, true) {
+            account_gate::pass(self.target).await?;
         }
         let fault = match self.request(step, stack, template_bucket).await {
             Ok(stack_id) => {

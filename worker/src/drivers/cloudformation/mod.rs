@@ -1,10 +1,10 @@
 //! Deploys to AWS accounts, through CloudFormation.
 
+mod account_gate;
 mod aws;
 mod calls;
 mod change_set;
 mod deployment;
-mod gate;
 mod inspection;
 mod stack;
 mod staging;

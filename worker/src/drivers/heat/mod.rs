@@ -57,7 +57,7 @@ impl Driver for Heat {
             {
                 stack
             }
-            Some(stack) => project.change(&stack, (Method::PUT, ""), Some(&definition)).await?,
+            Some(stack) => project.change(&stack, Method::PUT, "", Some(&definition)).await?,
             None => {
                 definition["stack_name"] = job.task.stack_name.as_str().into();
                 project.create(&definition).await?
@@ -70,7 +70,7 @@ impl Driver for Heat {
     async fn delete(&self, job: &Job) -> Result<(), Failure> {
         let project = self.project(job);
         let Some(stack) = project.settled().await? else { return Ok(()) };
-        let stack = project.change(&stack, (Method::DELETE, ""), None).await?;
+        let stack = project.change(&stack, Method::DELETE, "", None).await?;
         if stack.is_gone() { Ok(()) } else { Err(stack.failure()) }
     }
 
@@ -84,7 +84,7 @@ impl Driver for Heat {
                 stack.status
             )));
         }
-        let stack = project.change(&stack, (Method::POST, "/actions"), Some(&json!({ "check": null }))).await?;
+        let stack = project.change(&stack, Method::POST, "/actions", Some(&json!({ "check": null }))).await?;
         let resources = project.resources(&stack).await?.into_iter().map(|resource| {
             let status = match resource.status.as_str() {
                 "CHECK_COMPLETE" => ResourceDriftStatus::InSync,

@@ -131,12 +131,7 @@ impl Project<'_> {
     }
 
     /// `tail` follows the stack's path.
-    pub async fn change(
-        &self,
-        stack: &Stack,
-        (method, tail): (Method, &str),
-        body: Option<&Json>,
-    ) -> Result<Stack, Fault> {
+    pub async fn change(&self, stack: &Stack, method: Method, tail: &str, body: Option<&Json>) -> Result<Stack, Fault> {
         let marker = self.newest_event(stack).await?;
         match self.call(method.clone(), &format!("{}{tail}", stack.path), body).await {
             Err(fault) if !(method == Method::DELETE && fault.code == "404") => Err(fault),

@@ -1,0 +1,82 @@
+//! The embedded fleet: a control plane in this process, workers as its children, and one data folder.
+
+mod data_dir;
+mod workers;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use stackfleet_control_plane::{AllowedUrl, Config, Server, ServerError};
+use stackfleet_domain::driver::Driver;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+
+pub use self::data_dir::{Claim, DataDir, Host, Tenure};
+use self::workers::Workers;
+use crate::error::{Error, Result};
+use crate::output;
+use crate::signals::Signals;
+
+pub const WORKERS: u16 = 2;
+/// Short, because after a command is killed the next one waits this long for its tasks.
+const LEASE: Duration = Duration::from_secs(6);
+const QUIET_DRAIN: Duration = Duration::from_secs(1);
+
+pub struct Fleet {
+    pub address: SocketAddr,
+    pub http_address: Option<SocketAddr>,
+    /// For the AWS endpoint: an id and its secret.
+    pub access_key: Option<(String, String)>,
+    data_dir: DataDir,
+    workers: Workers,
+    server: JoinHandle<std::result::Result<(), ServerError>>,
+    stop: CancellationToken,
+    _claim: Claim,
+}
+
+impl Fleet {
+    /// For the length of one command. It has no workers until they are asked for.
+    pub async fn for_command(data_dir: &DataDir, claim: Claim, allowed_urls: &[AllowedUrl]) -> Result<Self> {
+        let mut config = Config::new(data_dir.database_url(), (Ipv4Addr::LOCALHOST, 0).into());
+        (config.default_driver, config.lease) = (Driver::Local, LEASE);
+        config.allowed_urls = allowed_urls.to_vec();
+        Self::start(data_dir, claim, config, Tenure::OneCommand).await
+    }
+
+    pub async fn start(data_dir: &DataDir, claim: Claim, config: Config, tenure: Tenure) -> Result<Self> {
+        let server = Server::open(config).await?;
+        let (address, http_address, access_key) = (server.address(), server.http_address(), server.access_key());
+        claim.announce(Host { address, tenure })?;
+        let stop = CancellationToken::new();
+        let server = tokio::spawn(server.run(stop.clone().cancelled_owned()));
+        Ok(Self {
+            address,
+            access_key,
+            http_address,
+            data_dir: data_dir.clone(),
+            workers: Workers::default(),
+            server,
+            stop,
+            _claim: claim,
+        })
+    }
+
+    /// Does nothing if there are that many already.
+    pub fn staff(&mut self, workers: u16) -> Result<()> {
+        self.workers.grow_to(workers, self.address, &self.data_dir)
+    }
+
+    /// Lets tasks in flight finish, unless a signal says not to wait.
+    pub async fn shut_down(mut self, signals: &mut Signals) -> Result<()> {
+        let impatience = async {
+            tokio::select! {
+                () = signals.next() => return,
+                () = tokio::time::sleep(QUIET_DRAIN) => output::note("Waiting for the stacks in progress. Press Ctrl-C to leave them."),
+            }
+            signals.next().await;
+        };
+        self.workers.stop(impatience).await;
+        self.stop.cancel();
+        self.server.await.map_err(Error::failed)?.map_err(Error::failed)
+    }
+}

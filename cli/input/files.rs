@@ -1,0 +1,64 @@
+//! Reads the files that users write, however their editors saved them.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use stackfleet_domain::targets::{ListError, MAX_LIST_BYTES};
+use stackfleet_template::{Diagnostic, MAX_TEMPLATE_BYTES, Template};
+
+use crate::error::{Error, Result};
+
+pub fn problem_in(path: &Path, problem: impl Display) -> Error {
+    Error::refused(format!("{}: {problem}", path.display()))
+}
+
+/// In the form that editors and terminals make a link of.
+pub fn located(path: &Path, Diagnostic { line, column, message }: &Diagnostic) -> String {
+    format!("{}:{line}:{column}: {message}", path.display())
+}
+
+fn read(path: &Path, max_bytes: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(max_bytes as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| problem_in(path, format!("cannot read it: {cause}")))?;
+    if bytes.len() > max_bytes {
+        return Err(problem_in(path, format!("it is larger than the {} MiB that are allowed", max_bytes >> 20)));
+    }
+    Ok(bytes)
+}
+
+pub fn read_text(path: &Path, max_bytes: usize) -> Result<String> {
+    stackfleet_template::decode(&read(path, max_bytes)?).map_err(|problem| problem_in(path, problem))
+}
+
+pub fn read_list<T: ToString>(
+    path: &Path,
+    parse: fn(&[u8]) -> std::result::Result<Vec<T>, ListError>,
+) -> Result<Vec<String>> {
+    Ok(parse(&read(path, MAX_LIST_BYTES)?)
+        .map_err(|problem| problem_in(path, problem))?
+        .iter()
+        .map(T::to_string)
+        .collect())
+}
+
+/// Checked here as well as by the server, which does not know the file's name.
+pub fn read_template(path: &Path) -> Result<(String, Template)> {
+    let body = read_text(path, MAX_TEMPLATE_BYTES)?;
+    let template = Template::parse(&body).map_err(|problem| Error::refused(located(path, &problem)))?;
+    Ok((body, template))
+}
+
+/// A parameter's value or a token. Editors and `echo` end a file with a line break that is no part of it.
+pub fn read_value(path: &Path) -> Result<String> {
+    let text = read_text(path, MAX_TEMPLATE_BYTES)?;
+    Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text).to_owned())
+}
+
+pub fn variable(name: &str) -> Result<String> {
+    // The library's own message could quote the value.
+    std::env::var(name)
+        .map_err(|_| Error::refused(format!("the environment variable {name} is not set, or is not text")))
+}

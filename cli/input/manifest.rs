@@ -1,0 +1,322 @@
+//! The manifest: one file that says what a set deploys, and where.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde_saphyr::Spanned;
+use stackfleet_domain::ids::{AccountId, Region, RoleArn, RoleName, SetName, UnitId, WaveName};
+use stackfleet_proto::v1;
+
+use crate::args::{
+    Amount, Filter, Mode, Period, PermissionModel, PreferenceFlags, RegionConcurrency, output_reference,
+};
+use crate::error::{Error, Result};
+use crate::input::bundle::Bundle;
+use crate::input::files;
+use crate::input::yaml::{self, Parsed, or_empty, texts};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Manifest {
+    name: Parsed<SetName>,
+    template: PathBuf,
+    #[serde(default, deserialize_with = "or_empty")]
+    environments: Vec<PathBuf>,
+    #[serde(default, deserialize_with = "or_empty")]
+    timeout_minutes: u32,
+    #[serde(default, deserialize_with = "or_empty")]
+    driver: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    description: String,
+    #[serde(default, deserialize_with = "or_empty")]
+    parameters: Parameters,
+    #[serde(default, deserialize_with = "or_empty")]
+    capabilities: Vec<String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    tags: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    disable_rollback: bool,
+    #[serde(default, deserialize_with = "or_empty")]
+    managed_execution: bool,
+    permission_model: Option<Parsed<PermissionModel>>,
+    auto_deployment: Option<AutoDeployment>,
+    #[serde(default, deserialize_with = "or_empty")]
+    depends_on: Vec<String>,
+    #[serde(alias = "administration_role")]
+    administration_role_arn: Option<Parsed<RoleArn>>,
+    #[serde(alias = "execution_role")]
+    execution_role_name: Option<Parsed<RoleName>>,
+    targets: Vec<Rule>,
+    #[serde(default, deserialize_with = "or_empty")]
+    waves: Vec<Wave>,
+    #[serde(default, deserialize_with = "or_empty")]
+    rollback_on_failure: bool,
+    drift_interval: Option<Parsed<Period>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    preferences: Preferences,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rule {
+    #[serde(default, deserialize_with = "or_empty")]
+    accounts: Vec<Parsed<AccountId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    exclude: Vec<Parsed<AccountId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    ous: Vec<Parsed<UnitId>>,
+    filter: Option<Parsed<Filter>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    tags: BTreeMap<String, String>,
+    regions: Vec<Parsed<Region>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    parameters: Parameters,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Wave {
+    name: Parsed<WaveName>,
+    #[serde(default, deserialize_with = "or_empty")]
+    accounts: Vec<Parsed<AccountId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    ous: Vec<Parsed<UnitId>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    tags: BTreeMap<String, String>,
+    #[serde(default, deserialize_with = "or_empty")]
+    regions: Vec<Parsed<Region>>,
+    size: Option<Parsed<Amount>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    preferences: Preferences,
+    bake: Option<Parsed<Period>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    approval: bool,
+}
+
+impl From<Wave> for v1::Wave {
+    fn from(wave: Wave) -> Self {
+        let (count, percentage) = Amount::split(wave.size.map(|size| size.0));
+        Self {
+            name: wave.name.0.to_string(),
+            accounts: texts(wave.accounts),
+            ous: texts(wave.ous),
+            tags: wave.tags,
+            regions: texts(wave.regions),
+            count,
+            percentage,
+            preferences: Some(PreferenceFlags::from(wave.preferences).message()),
+            bake: wave.bake.map(|bake| bake.0.0),
+            approval: wave.approval,
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Preferences {
+    max_concurrent: Option<Parsed<Amount>>,
+    failure_tolerance: Option<Parsed<Amount>>,
+    concurrency_mode: Option<Parsed<Mode>>,
+    region_concurrency: Option<Parsed<RegionConcurrency>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    region_order: Vec<Parsed<Region>>,
+}
+
+/// Either just `true` or `false`, or these two keys.
+#[derive(Deserialize)]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "expected true, false, or the keys enabled and retain_stacks_on_account_removal"
+)]
+enum AutoDeployment {
+    Switch(bool),
+    Whole {
+        enabled: Option<bool>,
+        #[serde(default)]
+        retain_stacks_on_account_removal: bool,
+    },
+}
+
+impl From<AutoDeployment> for v1::AutoDeployment {
+    fn from(given: AutoDeployment) -> Self {
+        match given {
+            AutoDeployment::Switch(enabled) => Self { enabled, retain_stacks_on_account_removal: false },
+            AutoDeployment::Whole { enabled, retain_stacks_on_account_removal } => {
+                Self { enabled: enabled.unwrap_or(true), retain_stacks_on_account_removal }
+            }
+        }
+    }
+}
+
+/// The request that applies the manifest at `path`, less its options. Also returns its preferences.
+pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> {
+    let text = files::read_text(path, yaml::MAX_YAML_BYTES)?;
+    let manifest: Manifest = yaml::parse(path, &text)?;
+    let beside = |name: &PathBuf| path.with_file_name("").join(name);
+    let (body, template) = files::read_template(&beside(&manifest.template))?;
+    let environments: Vec<_> = manifest.environments.iter().map(beside).collect();
+    let bundle = Bundle::gather(Some((&beside(&manifest.template), &template)), &environments, &[])?;
+    let preferences = PreferenceFlags::from(manifest.preferences);
+    let mut spec = v1::StackSetSpec {
+        environment: None,
+        waves: Some(v1::Waves { waves: manifest.waves.into_iter().map(Into::into).collect() }),
+        rollback_on_failure: Some(manifest.rollback_on_failure),
+        drift_interval: Some(manifest.drift_interval.map(|period| period.0.0).unwrap_or_default()),
+        timeout_minutes: Some(manifest.timeout_minutes),
+        template: Some(v1::stack_set_spec::Template::TemplateBody(body)),
+        parameters: Some(v1::ParameterChanges {
+            values: manifest.parameters.values(path, &text)?,
+            ..Default::default()
+        }),
+        capabilities: Some(v1::Capabilities { names: manifest.capabilities }),
+        tags: Some(v1::TagChanges { values: manifest.tags, keep_existing: false }),
+        description: Some(manifest.description),
+        disable_rollback: Some(manifest.disable_rollback),
+        default_preferences: Some(preferences.message()),
+        permission_model: manifest.permission_model.map_or(0, |model| model.0.into()),
+        managed_execution: Some(manifest.managed_execution),
+        auto_deployment: manifest.auto_deployment.map(Into::into),
+        depends_on: Some(v1::Dependencies { stack_sets: manifest.depends_on }),
+        administration_role_arn: Some(
+            manifest.administration_role_arn.map(|role| role.0.to_string()).unwrap_or_default(),
+        ),
+        execution_role_name: Some(manifest.execution_role_name.map(|role| role.0.to_string()).unwrap_or_default()),
+    };
+    bundle.add_to(&mut spec, false);
+    let rule = |rule: Rule| {
+        Ok(v1::TargetRule {
+            accounts: texts(rule.accounts),
+            exclude: texts(rule.exclude),
+            ous: texts(rule.ous),
+            filter: rule.filter.map_or(0, |filter| filter.0.into()),
+            tags: rule.tags,
+            regions: texts(rule.regions),
+            parameters: rule.parameters.values(path, &text)?,
+        })
+    };
+    let request = v1::ApplyStackSetRequest {
+        name: manifest.name.0.to_string(),
+        driver: manifest.driver,
+        spec: Some(spec),
+        targets: manifest.targets.into_iter().map(rule).collect::<Result<_>>()?,
+        ..Default::default()
+    };
+    Ok((request, preferences))
+}
+
+impl From<Preferences> for PreferenceFlags {
+    fn from(preferences: Preferences) -> Self {
+        Self {
+            max_concurrent: preferences.max_concurrent.map(|parsed| parsed.0),
+            failure_tolerance: preferences.failure_tolerance.map(|parsed| parsed.0),
+            concurrency_mode: preferences.concurrency_mode.map(|parsed| parsed.0),
+            region_concurrency: preferences.region_concurrency.map(|parsed| parsed.0),
+            region_order: texts(preferences.region_order),
+        }
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(transparent)]
+struct Parameters(IndexMap<String, Spanned<ParameterText>>);
+
+enum ParameterText {
+    Text(String),
+    /// What YAML takes for a number or a boolean. Its spelling is read from the source, so that
+    /// `1.10` and `yes` reach the template as they were written.
+    Spelled,
+    From(Source),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Source {
+    Env(String),
+    File(PathBuf),
+    Output(String),
+}
+
+impl Parameters {
+    /// `text` is that of the manifest at `path`.
+    fn values(self, path: &Path, text: &str) -> Result<Vec<v1::ParameterValue>> {
+        let value = |(name, Spanned { value, defined, .. }): (String, Spanned<ParameterText>)| {
+            let span = defined.span();
+            let mut from_output = None;
+            let value = match value {
+                ParameterText::From(Source::Output(source)) => output_reference(&source).map(|source| {
+                    from_output = Some(source);
+                    String::new()
+                }),
+                ParameterText::Text(text) => Ok(text),
+                ParameterText::Spelled => {
+                    Ok(text.chars().skip(span.offset() as usize).take(span.len() as usize).collect())
+                }
+                ParameterText::From(Source::Env(variable)) => files::variable(&variable),
+                ParameterText::From(Source::File(file)) => files::read_value(&path.with_file_name("").join(file)),
+            };
+            let located = |error| Error::refused(format!("{}:{}: `{name}`: {error}", path.display(), defined.line()));
+            Ok(v1::ParameterValue { value: value.map_err(located)?, name, from_output, ..Default::default() })
+        };
+        self.0.into_iter().map(value).collect()
+    }
+}
+
+impl<'de> Deserialize<'de> for ParameterText {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::Spelled)
+    }
+}
+
+macro_rules! keep_spelling {
+    ($($method:ident($type:ty)),*) => {$(
+        fn $method<E>(self, _: $type) -> std::result::Result<Self, E> {
+            Ok(Self::Spelled)
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for ParameterText {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a parameter's value or a list of values; for an empty one, write \"\"")
+    }
+
+    keep_spelling!(
+        visit_bool(bool),
+        visit_i64(i64),
+        visit_u64(u64),
+        visit_i128(i128),
+        visit_u128(u128),
+        visit_f64(f64)
+    );
+
+    fn visit_str<E>(self, text: &str) -> std::result::Result<Self, E> {
+        Ok(Self::Text(text.to_owned()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> std::result::Result<Self, A::Error> {
+        let misshapen = || {
+            de::Error::custom(
+                "a value from elsewhere has one key, `env`, `file` or `output`; quote a value that is JSON",
+            )
+        };
+        let source = Source::deserialize(MapAccessDeserializer::new(&mut entries)).map_err(|_| misshapen())?;
+        entries.next_key::<de::IgnoredAny>()?.map_or(Ok(Self::From(source)), |_| Err(misshapen()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> std::result::Result<Self, A::Error> {
+        let items: Vec<String> =
+            std::iter::from_fn(|| items.next_element().transpose()).collect::<std::result::Result<_, _>>()?;
+        if items.iter().any(|item| item.contains(',')) {
+            return Err(de::Error::custom("an item of a list parameter cannot hold a comma"));
+        }
+        Ok(Self::Text(items.join(",")))
+    }
+}

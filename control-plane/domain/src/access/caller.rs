@@ -1,0 +1,127 @@
+//! Whose sets a caller works with.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::principal::Principal;
+use super::scope::{PermissionModel, Scope};
+use crate::ids::{AccountId, Region};
+use crate::refusal::Refusal;
+use crate::role::Role;
+
+/// Who may administer the organization.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Access {
+    pub management: AccountId,
+    /// Whether sets may be service-managed.
+    pub is_trusted: bool,
+    pub delegates: BTreeSet<AccountId>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum CallAs {
+    #[default]
+    Itself,
+    DelegatedAdmin,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Caller {
+    pub principal: Arc<Principal>,
+    /// To act as, in place of the principal's.
+    pub account: Option<AccountId>,
+    pub call_as: CallAs,
+    pub home_region: Region,
+}
+
+/// What a caller may see and make.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Standing {
+    pub scope: Scope,
+    /// The one permission model that it is confined to, if any.
+    pub only: Option<PermissionModel>,
+}
+
+/// As it is until an organization is loaded.
+impl Default for Access {
+    fn default() -> Self {
+        Self { management: AccountId::default_administrator(), is_trusted: false, delegates: BTreeSet::new() }
+    }
+}
+
+impl Access {
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        if !self.is_trusted && !self.delegates.is_empty() {
+            return Err(Refusal::invalid("trusted_access", "it must be on while there are delegated administrators"));
+        }
+        Ok(())
+    }
+
+    /// Service-managed sets live in the management account, whoever made them.
+    pub fn standing(&self, caller: &Caller) -> Result<Standing, Refusal> {
+        let account = self.acting(caller)?;
+        let (administrator, only) = match caller.call_as {
+            CallAs::Itself => (account, (*account != self.management).then_some(PermissionModel::SelfManaged)),
+            CallAs::DelegatedAdmin if self.delegates.contains(account) => {
+                (&self.management, Some(PermissionModel::ServiceManaged))
+            }
+            CallAs::DelegatedAdmin => return Err(Refusal::NotDelegated(account.clone())),
+        };
+        Ok(Standing {
+            scope: Scope { administrator: administrator.clone(), home_region: caller.home_region.clone() },
+            only,
+        })
+    }
+
+    pub fn account_of<'a>(&'a self, principal: &'a Principal) -> &'a AccountId {
+        principal.account.as_ref().unwrap_or(&self.management)
+    }
+
+    /// An administrator of the management account may do anything, in any account.
+    pub(crate) fn is_management_admin(&self, principal: &Principal) -> bool {
+        principal.role == Role::Admin && *self.account_of(principal) == self.management
+    }
+
+    fn check_management_admin(&self, principal: &Principal, what: &str) -> Result<(), Refusal> {
+        let refusal = || Refusal::NotPermitted(format!("only an administrator of the management account may {what}"));
+        self.is_management_admin(principal).then_some(()).ok_or_else(refusal)
+    }
+
+    pub(crate) fn acting<'a>(&'a self, caller: &'a Caller) -> Result<&'a AccountId, Refusal> {
+        let own = self.account_of(&caller.principal);
+        match &caller.account {
+            Some(other) if other != own => {
+                self.check_management_admin(&caller.principal, "act as another account").map(|()| other)
+            }
+            _ => Ok(own),
+        }
+    }
+
+    pub fn check_may_read(&self, caller: &Caller) -> Result<(), Refusal> {
+        if self.delegates.contains(self.acting(caller)?) { Ok(()) } else { self.check_may_change(caller) }
+    }
+
+    pub fn check_may_change(&self, caller: &Caller) -> Result<(), Refusal> {
+        let refusal = || Refusal::NotPermitted("only the management account may do this".to_owned());
+        (*self.acting(caller)? == self.management).then_some(()).ok_or_else(refusal)
+    }
+
+    /// Whether `manager` may make, see and revoke the credential of `subject`. A worker is sent the
+    /// secrets of every account.
+    pub fn check_may_manage(&self, manager: &Principal, subject: &Principal) -> Result<(), Refusal> {
+        if subject.role == Role::Worker || self.account_of(subject) != self.account_of(manager) {
+            self.check_management_admin(manager, "manage the credentials of workers and of other accounts")?;
+        }
+        Ok(())
+    }
+
+    pub fn check_may_grant(&self, principal: &Principal) -> Result<(), Refusal> {
+        self.check_management_admin(principal, "grant administration roles")
+    }
+
+    pub fn sees_grants_of(&self, principal: &Principal, account: &AccountId) -> bool {
+        self.is_management_admin(principal) || self.account_of(principal) == account
+    }
+}

@@ -1,0 +1,12 @@
+//! Who is calling, what their role allows, and whose sets they work with.
+
+mod caller;
+mod permission;
+mod principal;
+mod scope;
+
+pub use self::caller::{Access, CallAs, Caller, Standing};
+pub use self::permission::Permission;
+pub use self::principal::Principal;
+pub use self::scope::{PermissionModel, Scope};
+pub use crate::role::Role;

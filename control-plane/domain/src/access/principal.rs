@@ -1,0 +1,57 @@
+//! Who is calling.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::driver::Driver;
+use crate::ids::{AccountId, CredentialName};
+use crate::refusal::Refusal;
+use crate::role::Role;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Principal {
+    pub name: String,
+    pub role: Role,
+    /// The management account if absent, whichever that is.
+    pub account: Option<AccountId>,
+    /// Those whose tasks a worker may take. All if empty.
+    pub drivers: BTreeSet<Driver>,
+}
+
+impl Principal {
+    pub fn new(
+        name: &CredentialName,
+        role: Role,
+        account: Option<AccountId>,
+        drivers: BTreeSet<Driver>,
+    ) -> Result<Self, Refusal> {
+        if role != Role::Worker && !drivers.is_empty() {
+            return Err(Refusal::invalid("drivers", "only a worker's credential can have them"));
+        }
+        account.iter().try_for_each(AccountId::check_aws).map_err(|problem| Refusal::invalid("account", problem))?;
+        Ok(Self { name: name.to_string(), role, account, drivers })
+    }
+
+    pub fn check_lifetime(lifetime: std::time::Duration) -> Result<(), Refusal> {
+        let is_sound = lifetime <= std::time::Duration::from_hours(100 * 365 * 24);
+        is_sound.then_some(()).ok_or_else(|| Refusal::invalid("lifetime", "it may be at most 100 years"))
+    }
+
+    /// One of the server's own. No stored credential can have such a name.
+    pub fn built_in(name: &str, role: Role) -> Self {
+        Self { name: format!("({name})"), role, account: None, drivers: BTreeSet::new() }
+    }
+
+    pub fn check_serves(&self, driver: Driver) -> Result<(), Refusal> {
+        if self.drivers.is_empty() || self.drivers.contains(&driver) {
+            return Ok(());
+        }
+        Err(Refusal::NotPermitted(format!("the credential {} is not for the {driver} driver", self.name)))
+    }
+
+    /// Workers choose their own ids, so one credential's could otherwise take over another's leases.
+    pub fn worker_id(&self, chosen: &str) -> String {
+        format!("{}/{chosen}", self.name)
+    }
+}

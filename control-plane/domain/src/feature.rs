@@ -1,0 +1,115 @@
+//! Features that older servers or workers do not know, and so must be kept away from.
+//!
+//! During a rolling upgrade two releases share one database. An older server would drop the fields that it does not
+//! know when it rewrites a value, and an older worker would ignore a new option. So each stored value says which
+//! features it uses. Storing one shuts the older servers out, and tasks go only to workers that declare theirs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use strum::VariantArray;
+
+use crate::driver::Driver;
+
+/// Something that was added after the first release. Its name is stored, and is sent by workers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
+#[non_exhaustive]
+pub enum Feature {
+    /// Does nothing, and exists only in test builds. A set uses it if it has [`TEST_DESCRIPTION`].
+    #[cfg(feature = "test-feature")]
+    Test,
+}
+
+#[cfg(feature = "test-feature")]
+pub const TEST_DESCRIPTION: &str = "uses the test feature";
+
+/// A set of features.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Features(u32);
+
+/// What a worker must offer to be sent an operation's tasks.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorkerRequirement {
+    pub driver: Driver,
+    pub features: Features,
+}
+
+impl Feature {
+    /// The number of the migration that came with it. Servers that lack that migration do not know the feature.
+    pub fn schema(self) -> i64 {
+        match self {
+            #[cfg(feature = "test-feature")]
+            Self::Test => 2,
+        }
+    }
+
+    /// Whether a worker that does not know it would do a task wrongly.
+    fn concerns_workers(self) -> bool {
+        match self {
+            #[cfg(feature = "test-feature")]
+            Self::Test => true,
+        }
+    }
+}
+
+impl Features {
+    pub const NONE: Self = Self(0);
+
+    /// Those of `names` that this release knows. A newer worker may declare others.
+    pub fn known<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        names.into_iter().filter_map(|name| name.parse::<Feature>().ok()).collect()
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Feature> {
+        Feature::VARIANTS.iter().copied().filter(move |feature| self.includes(Self::from_iter([*feature])))
+    }
+
+    /// Every combination of these. Few features concern workers, so there are few.
+    pub fn subsets(self) -> impl Iterator<Item = Self> {
+        std::iter::successors(Some(self), move |last| Some(Self(last.0.checked_sub(1)? & self.0)))
+    }
+
+    pub fn includes(self, others: Self) -> bool {
+        self.0 & others.0 == others.0
+    }
+}
+
+impl FromIterator<Feature> for Features {
+    fn from_iter<I: IntoIterator<Item = Feature>>(features: I) -> Self {
+        Self(features.into_iter().fold(0, |bits, feature| bits | 1 << feature as u32))
+    }
+}
+
+impl std::ops::BitOr for Features {
+    type Output = Self;
+
+    fn bitor(self, others: Self) -> Self {
+        Self(self.0 | others.0)
+    }
+}
+
+impl WorkerRequirement {
+    /// Leaves out those of the `used` features that only the control plane needs to know.
+    pub fn new(driver: Driver, used: Features) -> Self {
+        Self { driver, features: used.iter().filter(|feature| feature.concerns_workers()).collect() }
+    }
+}
+
+/// The driver's name, followed by `+feature` for each feature. This is how it is stored.
+impl fmt::Display for WorkerRequirement {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.driver)?;
+        self.features.iter().try_for_each(|feature| write!(formatter, "+{feature}"))
+    }
+}
+
+impl FromStr for WorkerRequirement {
+    type Err = strum::ParseError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut names = text.split('+');
+        let driver = names.next().unwrap_or_default().parse()?;
+        Ok(Self { driver, features: names.map(str::parse::<Feature>).collect::<Result<_, _>>()? })
+    }
+}

@@ -1,0 +1,17 @@
+//! The record of one set in one account and region, and what the outcome of a task does to it.
+
+mod causes;
+mod change;
+mod drift;
+mod filter;
+mod observed;
+mod outcome;
+mod state;
+
+pub use self::causes::{Cause, Causes};
+pub use self::change::{Deployed, InstanceChange, RecordChange, StateUpdate, TaskValues};
+pub use self::drift::{Difference, DriftStatus, ResourceDrift, ResourceDriftStatus};
+pub use self::filter::InstanceFilter;
+pub use self::observed::ObservedStack;
+pub use self::outcome::{Failure, GateResult, GateStatus, Inventory, Outcome, ResultStatus, StackResource, Verdict};
+pub use self::state::{DetailedStatus, Instance, InstanceState, InstanceStatus};

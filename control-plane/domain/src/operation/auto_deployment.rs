@@ -1,0 +1,205 @@
+//! What a change in the organization means for the sets that follow it.
+//!
+//! The change fixes which accounts and regions an automatic operation may touch. What it does there
+//! is decided when it starts, by the membership of that moment, so rapid moves converge on the last.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::conflicts::ConflictScope;
+use super::request::{Change, Request};
+use super::selection::Selection;
+use crate::ids::{AccountId, OperationKey, Region};
+use crate::organization::Organization;
+use crate::refusal::Refusal;
+use crate::set::{Amount, Preferences, Rules, StackSet, dependency_order};
+use crate::targets::{Grid, IfMissing, Population, Rule, Targets, sorted};
+use crate::values::Values;
+
+/// More accounts than this lose their stacks only if someone confirms it. So do more than half of all.
+const MANY_ACCOUNTS: usize = 10;
+const FEW_ACCOUNTS: usize = 2;
+
+/// The accounts that came under a set's rules in one change, or those that went.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Movement {
+    pub(crate) targets: Targets,
+    /// Accounts that are no longer suspended. What they were skipped for is now made up.
+    pub(crate) resumed: Vec<AccountId>,
+    /// False if all of them have instances already, which are updated in place.
+    pub(crate) has_newcomers: bool,
+    /// The operations of other sets, for the same change, that this one depends on.
+    pub after: Vec<OperationKey>,
+}
+
+/// How the rules cover one account in one region.
+#[derive(Default)]
+struct Cover<'a> {
+    rules: Vec<&'a Rule>,
+}
+
+impl Cover<'_> {
+    fn values(&self) -> Values {
+        self.rules.iter().fold(Values::default(), |values, rule| values.under(&rule.values))
+    }
+
+    fn shares_a_unit_with(&self, other: &Self) -> bool {
+        self.rules.iter().any(|rule| other.rules.iter().any(|other| rule.unit == other.unit))
+    }
+}
+
+/// The regions that an account leaves and those that it joins, when other rules come to cover it, and
+/// whether it needs a new instance in any.
+fn transition(rules: &Rules, was: &[usize], is: &[usize]) -> (Vec<Region>, Vec<Region>, bool) {
+    let mut is_newcomer = false;
+    let cover = |indexes: &[usize], region| Cover {
+        rules: indexes.iter().map(|index| &rules.rules[*index]).filter(|rule| rule.regions.contains(region)).collect(),
+    };
+    let (mut left, mut joined, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for region in
+        is.iter().chain(was).flat_map(|index| &rules.rules[*index].regions).filter(|region| seen.insert(*region))
+    {
+        let (was, is) = (cover(was, region), cover(is, region));
+        let stays = was.shares_a_unit_with(&is);
+        if !was.rules.is_empty() && !stays && !is.rules.iter().any(|rule| rule.is_from_manifest) {
+            left.push(region.clone());
+        }
+        if !is.rules.is_empty() && (!stays || was.values() != is.values()) {
+            joined.push(region.clone());
+            is_newcomer |= was.rules.is_empty() || left.contains(region);
+        }
+    }
+    (left, joined, is_newcomer)
+}
+
+impl StackSet {
+    /// The requests that make the set follow a change, deletes first. `changed` are the accounts that differ.
+    pub fn react(&self, changed: &[&AccountId], before: &Organization, after: &Organization) -> Vec<Request> {
+        if !self.settings.auto_deployment.is_enabled || !after.access.is_trusted {
+            return Vec::new();
+        }
+        let [mut leaving, mut closed, mut joining] = <[Movement; 3]>::default();
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for &account in changed {
+            // Nothing can be deleted in an account that goes while it is suspended, so it is let go.
+            let is_closed = before.is_suspended(account) && after.target(account).is_none();
+            if is_closed {
+                closed.resumed.push(account.clone());
+            } else if before.is_suspended(account) && !after.is_suspended(account) {
+                leaving.resumed.push(account.clone());
+                joining.resumed.push(account.clone());
+            }
+            groups
+                .entry((self.rules.covering(account, before), self.rules.covering(account, after), is_closed))
+                .or_default()
+                .push(account.clone());
+        }
+        for ((was, is, is_closed), accounts) in groups.into_iter().filter(|((was, is, _), _)| was != is) {
+            let (left, joined, is_newcomer) = transition(&self.rules, &was, &is);
+            joining.has_newcomers |= is_newcomer;
+            for (movement, regions) in
+                [(if is_closed { &mut closed } else { &mut leaving }, left), (&mut joining, joined)]
+            {
+                movement
+                    .targets
+                    .grids
+                    .extend((!regions.is_empty()).then(|| Grid::new(accounts.clone(), &regions, IfMissing::Ignore)));
+            }
+        }
+        let retain_stacks = self.settings.auto_deployment.retain_stacks;
+        let changes = [
+            Change::Leave { movement: leaving, retain_stacks },
+            Change::Leave { movement: closed, retain_stacks: true },
+            Change::Join(joining),
+        ];
+        let needed = changes.into_iter().filter(|change| change.movement() != Some(&Movement::default()));
+        needed.map(Request::new).collect()
+    }
+}
+
+impl Movement {
+    pub fn accounts(&self) -> Vec<AccountId> {
+        sorted(self.targets.all_accounts().into_iter().chain(self.resumed.iter().cloned()))
+    }
+
+    /// For a set with no preferences of its own. Accounts that happen to move together have nothing
+    /// to do with each other, so only the failure of them all fails the operation.
+    pub(crate) fn preferences(&self) -> Preferences {
+        let others = self.accounts().len().saturating_sub(1) as u32;
+        Preferences { failure_tolerance: (others > 0).then_some(Amount::Count(others)), ..Preferences::default() }
+    }
+
+    pub(crate) fn arrivals(&self, set: &StackSet, organization: &Organization) -> Selection {
+        let covered = set.rules.targets_among(&self.accounts(), organization);
+        Selection::Arrived { covered, named: self.targets.clone(), revision: set.revision }
+    }
+
+    pub(crate) fn departures(&self, set: &StackSet, organization: &Organization, population: &Population) -> Selection {
+        let mut held = set.rules.targets_among(&self.accounts(), organization);
+        for (grid, rule) in held.grids.iter_mut().zip(&set.rules.rules) {
+            grid.unit.take_if(|_| rule.is_from_manifest);
+        }
+        let mut candidates = self.targets.clone();
+        let regions: Vec<_> = population.keys().filter(|_| !self.resumed.is_empty()).cloned().collect();
+        candidates.grids.push(Grid::new(self.resumed.clone(), &regions, IfMissing::Ignore));
+        Selection::Departed { candidates, named: self.targets.clone(), held }
+    }
+}
+
+/// The stacks that one change in the organization would delete.
+#[derive(Debug, Default)]
+pub struct Losses {
+    accounts: BTreeSet<AccountId>,
+    stacks: usize,
+}
+
+impl Losses {
+    pub fn add(&mut self, request: &Request) {
+        if let Change::Leave { movement, retain_stacks: false } = &request.change {
+            self.accounts.extend(movement.targets.all_accounts());
+            self.stacks += movement.targets.size();
+        }
+    }
+
+    /// A file that was cut short looks just like an exodus.
+    pub fn check_unconfirmed(&self, before: &Organization, after: &Organization) -> Result<(), Refusal> {
+        let (accounts, stacks) = (self.accounts.len(), self.stacks);
+        if accounts > MANY_ACCOUNTS || accounts > FEW_ACCOUNTS.max(before.accounts().len() / 2) {
+            return Err(Refusal::Unconfirmed(format!(
+                "this would delete up to {stacks} stacks in {accounts} accounts"
+            )));
+        }
+        let (was, is) = (&before.access.management, &after.access.management);
+        if was != is {
+            return Err(Refusal::Unconfirmed(format!(
+                "this is another organization: its management account is {is}, not {was}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// The requests that make `sets` follow a change in the organization, each with the index of its set.
+///
+/// An operation waits only for those that were queued before it, so they come in the order in which they must run:
+/// first the deletes, dependants first, and then the creates, dependencies first.
+pub fn automatic_requests(sets: &[&StackSet], before: &Organization, after: &Organization) -> Vec<(usize, Request)> {
+    let changed = after.changed_since(before);
+    let of_set =
+        |index: usize| sets[index].react(&changed, before, after).into_iter().map(move |request| (index, request));
+    let all = dependency_order(sets).into_iter().flat_map(of_set);
+    let (joins, leaves): (Vec<_>, Vec<_>) = all.partition(|(_, request)| matches!(request.change, Change::Join(_)));
+    leaves.into_iter().rev().chain(joins).collect()
+}
+
+impl Request {
+    /// Notes which of the operations that were `queued` for the same change must succeed before this one.
+    /// `own` is this request's scope.
+    pub fn note_prerequisites(&mut self, own: &ConflictScope, queued: &[(OperationKey, ConflictScope)]) {
+        if let Change::Join(movement) | Change::Leave { movement, .. } = &mut self.change {
+            movement.after =
+                queued.iter().filter(|(_, earlier)| own.depends_on(earlier)).map(|(key, _)| *key).collect();
+        }
+    }
+}

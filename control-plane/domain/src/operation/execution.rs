@@ -1,0 +1,112 @@
+//! What a started operation does with each of its targets.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use stackfleet_template::Template;
+
+use super::request::{Change, Request};
+use super::selection::Choice;
+use crate::driver::Driver;
+use crate::feature::{Features, WorkerRequirement};
+use crate::ids::{AccountId, Region, Revision, SetName, StackId};
+use crate::instance::Instance;
+use crate::rollout::Rollout;
+use crate::set::{Cohort, Definition, Settings};
+use crate::status::Action;
+use crate::values::{ValueChanges, Values};
+
+/// Fixed when the operation starts.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Execution {
+    pub action: Action,
+    pub revision: Revision,
+    pub settings: Settings,
+    pub(crate) overrides: Option<ValueChanges>,
+    pub retain_stacks: bool,
+    /// By account, then region.
+    pub(crate) imports: Vec<StackId>,
+    /// Accounts in which another set had to succeed first, and did not.
+    pub held_back: BTreeMap<AccountId, SetName>,
+    /// Empty if it has no waves.
+    pub cohorts: Vec<Cohort>,
+    /// In a preview: the definition that the set would have. It is no revision.
+    pub draft: Option<Definition>,
+    /// The revision to return to if the tolerance is exceeded.
+    pub(crate) fallback: Option<Revision>,
+}
+
+impl Execution {
+    pub fn changes_overrides(&self) -> bool {
+        self.overrides.is_some()
+    }
+
+    pub fn needs_workers(&self) -> bool {
+        !self.retain_stacks
+    }
+
+    /// What a worker must offer to be sent its tasks. Absent if it needs no worker.
+    pub fn worker_requirement(&self, driver: Driver) -> Option<WorkerRequirement> {
+        self.needs_workers().then(|| WorkerRequirement::new(driver, self.features()))
+    }
+
+    /// Those that the operation uses.
+    pub fn features(&self) -> Features {
+        self.settings.features()
+    }
+
+    pub(crate) fn set_imports(&mut self, stacks: &[StackId]) {
+        self.imports = stacks.to_vec();
+        self.imports.sort_by_cached_key(|stack| (stack.account(), stack.region()));
+    }
+
+    /// The stack that an import takes in there.
+    pub fn import_at(&self, account: &AccountId, region: &Region) -> Option<&StackId> {
+        let index = self.imports.partition_point(|stack| (&stack.account(), &stack.region()) < (account, region));
+        self.imports.get(index).filter(|stack| stack.account() == *account && stack.region() == *region)
+    }
+
+    /// The revision that the work on an instance is about. Drift is measured against what it was given.
+    pub fn revision_for(&self, instance: &Instance) -> Revision {
+        instance.deployed_revision.filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
+    }
+
+    /// A preview stores nothing, and has nothing to ask about a stack that does not exist.
+    pub fn narrow(&self, choice: Choice, instance: Option<&Instance>) -> Choice {
+        match self.action {
+            Action::Preview if choice.is_target() && instance.is_some_and(|one| one.deployed_revision.is_some()) => {
+                Choice::Include
+            }
+            Action::Preview => Choice::Leave,
+            _ => choice,
+        }
+    }
+
+    /// What is to follow an operation that has ended so.
+    pub fn sequel(&self, rollout: &Rollout) -> Option<Request> {
+        let to = self.fallback.filter(|_| rollout.has_exceeded_tolerance())?;
+        Some(Request::new(Change::Rollback { to: Some(to), only_from: Some(self.revision) }))
+    }
+
+    /// All the explicit values that an instance would be deployed with.
+    pub fn values_for(&self, instance: &Instance, definition: &Definition, template: &Template) -> Values {
+        definition
+            .values
+            .under(&instance.placement.values)
+            .under(&self.overrides_after(&instance.overrides, template))
+            .declared_by(template)
+    }
+
+    /// Whether its work needs the outputs of other sets as they are now.
+    pub fn takes_inputs(&self) -> bool {
+        matches!(self.action, Action::Create | Action::Update | Action::Preview)
+    }
+
+    /// Applying this twice gives the same as once, so a repeated attempt is safe.
+    pub fn overrides_after(&self, stored: &Values, template: &Template) -> Values {
+        match &self.overrides {
+            Some(changes) => changes.apply(stored, template),
+            None => stored.clone().declared_by(template),
+        }
+    }
+}

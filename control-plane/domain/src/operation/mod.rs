@@ -1,0 +1,29 @@
+//! From a request to the work on each instance.
+
+mod auto_deployment;
+mod conflicts;
+mod execution;
+mod import;
+mod needless;
+mod prune;
+mod repeat;
+mod request;
+mod resolve;
+mod retry;
+mod selection;
+mod survey;
+mod work;
+
+pub use self::auto_deployment::{Losses, Movement, automatic_requests};
+pub use self::conflicts::{ConflictScope, MAX_RUNNING_PER_SET};
+pub use self::execution::Execution;
+pub use self::needless::{Assessment, Needed};
+pub use self::prune::check_prune_prerequisite;
+pub use self::repeat::Creation;
+pub use self::request::{Change, Request};
+pub use self::resolve::{Start, resolve};
+pub use self::retry::{Retried, Retry};
+pub use self::selection::{Choice, Selection};
+pub use self::survey::{Layers, MOST_LAYERS, Survey};
+pub use self::work::{Attempt, MAX_ATTEMPTS, SUSPECT_ATTEMPT, Work};
+pub use crate::status::{Action, OperationStatus};

@@ -1,0 +1,66 @@
+//! Whether a request is needless: an `apply` that would change nothing says "unchanged", and starts no operation.
+
+use super::request::Request;
+use super::resolve::Start;
+use super::survey::Survey;
+use crate::set::StackSet;
+use crate::targets::{Population, Targets};
+
+/// Which operations a request starts.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Needed {
+    Nothing,
+    /// The request's own.
+    Operation,
+    /// The manifest changes nothing, but the set has instances outside these targets.
+    Prune {
+        spared: Targets,
+    },
+    /// The manifest's own, and then a prune of the instances outside these targets.
+    OperationThenPrune {
+        spared: Targets,
+    },
+}
+
+/// A request that has been resolved at submission, and what is known of the instances that it would meet.
+pub struct Assessment<'a> {
+    pub request: &'a Request,
+    pub start: &'a Start,
+    /// Absent if the request creates the set.
+    pub stored: Option<&'a StackSet>,
+    pub population: &'a Population,
+    /// Absent if the instances were not looked at, as when the request has to wait in a queue.
+    pub survey: Option<&'a Survey>,
+    /// Whether the caller wants the instances outside a manifest's targets deleted.
+    pub wants_prune: bool,
+}
+
+impl Assessment<'_> {
+    /// Only a manifest can be needless: when the set already matches it, and none of its targets is behind.
+    /// Any other request starts an operation even then, as it does in AWS.
+    pub fn is_needless(&self) -> bool {
+        self.start.selection.is_manifest()
+            && self.stored == Some(&self.start.set)
+            && self.survey.is_some_and(|survey| !survey.has_effect)
+    }
+
+    /// The targets that a prune must leave, unless no prune is wanted or it is known to have nothing to delete.
+    pub fn spared(&self) -> Option<&Targets> {
+        let may_have_outsiders = self.survey.is_none_or(|survey| survey.outsiders(self.population) > 0);
+        self.start.selection.targets().filter(|_| self.wants_prune && may_have_outsiders)
+    }
+
+    pub fn needed(&self) -> Needed {
+        if self.request.is_preview {
+            // Drivers can be asked only about updates of stacks that exist.
+            let has_question = !self.is_needless() && self.stored.is_some() && self.request.deploys();
+            return if has_question { Needed::Operation } else { Needed::Nothing };
+        }
+        match (self.is_needless(), self.spared().cloned()) {
+            (true, None) => Needed::Nothing,
+            (true, Some(spared)) => Needed::Prune { spared },
+            (false, None) => Needed::Operation,
+            (false, Some(spared)) => Needed::OperationThenPrune { spared },
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! Turns a request into what its operation will do.
+//!
+//! This runs twice: at submission, to refuse at once what is wrong, and when the operation starts,
+//! against the set as the operations before it left it.
+
+use std::collections::BTreeMap;
+
+use stackfleet_template::Template;
+
+use super::execution::Execution;
+use super::import::import_targets;
+use super::request::{Change, Request};
+use super::selection::Selection;
+use crate::access::PermissionModel;
+use crate::ids::Revision;
+use crate::refusal::Refusal;
+use crate::rollout::Rollout;
+use crate::set::{Amount, Circumstances, Cohort, ConcurrencyMode, Preferences, Rules, StackSet, TargetRule, Wave};
+use crate::status::Action;
+use crate::targets::{IfMissing, Population, Targets};
+use crate::values::Values;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Start {
+    /// The set with the request's changes, which stay even if the operation fails.
+    pub set: StackSet,
+    pub execution: Execution,
+    pub selection: Selection,
+    pub preferences: Preferences,
+    pub notices: Vec<String>,
+}
+
+impl Start {
+    /// It has yet to list its targets.
+    pub fn rollout(&self, population: &Population) -> Rollout {
+        let (cohorts, regions) = (&self.execution.cohorts, self.selection.regions(population));
+        let sizes = if cohorts.is_empty() { Vec::new() } else { self.selection.region_sizes(population) };
+        // With stacks retained none is touched, so there is nothing to be careful about.
+        let (max_concurrent, concurrency_mode) = (Some(Amount::Percentage(100)), Some(ConcurrencyMode::Soft));
+        let unhindered = Preferences { max_concurrent, concurrency_mode, ..Preferences::default() };
+        Rollout::in_waves(
+            if self.execution.retain_stacks { &unhindered } else { &self.preferences },
+            cohorts,
+            &regions,
+            &sizes,
+        )
+    }
+}
+
+/// `template` is that of [`Request::template`].
+pub fn resolve(
+    request: &Request,
+    action: Action,
+    before: &StackSet,
+    template: &Template,
+    circumstances: &Circumstances<'_>,
+) -> Result<Start, Refusal> {
+    request.preferences.check()?;
+    let mut notices = Vec::new();
+    let mut set = match request.patch() {
+        Some(patch) => before.patched(patch, template, circumstances, &mut notices)?,
+        None => before.clone(),
+    };
+    if let (Change::Rollback { only_from, .. }, Some(to)) = (&request.change, request.restores(before.revision)) {
+        if only_from.is_some_and(|failed| failed != before.revision) {
+            return Err(Refusal::invalid("rollback", "nothing was done, because the set has been changed again since"));
+        }
+        set = before.rolled_back(to, template, circumstances)?;
+    }
+    if set.settings.permission_model == PermissionModel::ServiceManaged {
+        circumstances.trusted()?;
+    }
+    if set.definition.is_awaited()
+        && !matches!(request.change, Change::Import { defines_set: true, .. } | Change::DeleteInstances { .. })
+    {
+        return Err(Refusal::invalid(
+            "template",
+            "the set has none, because the stack that it was made from has not been read; give it one",
+        ));
+    }
+    let is_revised = set.revision != before.revision;
+    let selection = select(&request.change, &mut set, is_revised, template, circumstances, &mut notices)?;
+
+    let mut execution = Execution {
+        action,
+        revision: set.revision,
+        settings: set.settings.clone(),
+        overrides: None,
+        retain_stacks: false,
+        imports: Vec::new(),
+        held_back: BTreeMap::new(),
+        cohorts: cohorts(request, &set, circumstances)?,
+        draft: request.is_preview.then(|| set.definition.clone()),
+        fallback: Some(before.revision).filter(|_| {
+            is_revised && set.settings.rollback_on_failure && request.patch().is_some() && action == Action::Update
+        }),
+    };
+    execution.settings.disable_rollback = request.disable_rollback.unwrap_or(set.settings.disable_rollback);
+    match &request.change {
+        Change::CreateInstances { overrides: Some(changes), .. }
+        | Change::UpdateInstances { overrides: Some(changes), .. } => {
+            changes.check_names(&Values::default(), template)?;
+            if !changes.keep_others {
+                set.definition.check_with(&changes.apply(&Values::default(), template), template)?;
+            }
+            changes.apply(&Values::default(), template).check_each(template)?;
+            execution.overrides = Some(changes.clone());
+        }
+        Change::Leave { retain_stacks, .. } => {
+            execution.retain_stacks = *retain_stacks || set.settings.auto_deployment.retain_stacks
+        }
+        Change::DeleteInstances { retain_stacks, .. } => execution.retain_stacks = *retain_stacks,
+        Change::Import { stacks, .. } => execution.set_imports(stacks),
+        Change::Retry(retry) => {
+            (execution.overrides, execution.retain_stacks) = (retry.overrides.clone(), retry.retain_stacks)
+        }
+        _ => {}
+    }
+    let regions = selection.regions(circumstances.population);
+    notices.extend(execution.cohorts.iter().filter_map(|cohort| cohort.miss_notice(&regions, selection.targets())));
+    Ok(Start { preferences: preferences(request, &execution), set, execution, selection, notices })
+}
+
+fn cohorts(request: &Request, set: &StackSet, circumstances: &Circumstances<'_>) -> Result<Vec<Cohort>, Refusal> {
+    let of_set = request.patch().map(|_| &set.settings.waves);
+    let waves = request.waves.as_ref().or(of_set).filter(|_| !request.is_preview).map_or(&[][..], Vec::as_slice);
+    Wave::check(waves, circumstances.organization)?;
+    Ok(Wave::cohorts(waves, circumstances.organization))
+}
+
+fn preferences(request: &Request, execution: &Execution) -> Preferences {
+    if request.is_preview {
+        return Preferences::for_reading();
+    }
+    let named = [&request.preferences, &execution.settings.default_preferences]
+        .into_iter()
+        .find(|preferences| !preferences.is_empty());
+    named.cloned().or_else(|| request.change.movement().map(|movement| movement.preferences())).unwrap_or_default()
+}
+
+/// Also has `set` remember or forget the targets.
+fn select(
+    change: &Change,
+    set: &mut StackSet,
+    is_revised: bool,
+    template: &Template,
+    circumstances: &Circumstances<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Selection, Refusal> {
+    let Circumstances { organization, population, .. } = *circumstances;
+    Ok(match change {
+        Change::UpdateSet { targets, .. } => Selection::Operable(
+            targets
+                .as_ref()
+                .map(|targets| targets.resolve(IfMissing::Refuse, &set.target_context(circumstances)))
+                .transpose()?,
+        ),
+        Change::Apply { rules, .. } => apply(rules, set, is_revised, template, circumstances, notices)?,
+        Change::Prune { rules, spared, .. } => {
+            let (mut targets, _) =
+                Rules::of_manifest(rules, template).targets(set.settings.permission_model, organization)?;
+            targets.grids.extend(spared.grids.clone());
+            Selection::Outside(targets)
+        }
+        Change::CreateInstances { targets, .. } => {
+            let resolved = targets.resolve(IfMissing::Create, &set.target_context(circumstances))?;
+            set.rules.remember(&resolved)?;
+            Selection::Named(resolved)
+        }
+        Change::UpdateInstances { targets, .. } => {
+            Selection::Named(targets.resolve(IfMissing::Refuse, &set.target_context(circumstances))?)
+        }
+        Change::DeleteInstances { targets, .. } => {
+            let resolved = targets.resolve(IfMissing::Ignore, &set.target_context(circumstances))?;
+            organization.inspect(|organization| set.rules.forget(targets, organization));
+            Selection::Named(resolved)
+        }
+        Change::DetectDrift => Selection::All,
+        Change::Rollback { to, .. } => {
+            let alike = set.revisions_like_this(circumstances);
+            let before = Revision(set.revision.0 - u32::from(is_revised) - 1);
+            Selection::OffRevision { revision: to.unwrap_or(before), alike }
+        }
+        // An instance that was deployed again after its delete failed is wanted.
+        Change::Retry(retry) => Selection::Unsuccessful {
+            targets: retry.targets.clone(),
+            since: retry.overtaken.filter(|_| retry.action == Action::Delete),
+        },
+        Change::Import { stacks, units, .. } => {
+            let resolved = import_targets(stacks, units, set, circumstances)?;
+            set.rules.remember(&resolved)?;
+            Selection::Named(resolved)
+        }
+        // It was turned off while this waited.
+        Change::Join(_) | Change::Leave { .. } if !set.settings.auto_deployment.is_enabled => {
+            Selection::Named(Targets::default())
+        }
+        Change::Join(movement) => movement.arrivals(set, circumstances.trusted()?),
+        Change::Leave { movement, .. } => movement.departures(set, circumstances.trusted()?, population),
+    })
+}
+
+fn apply(
+    given: &[TargetRule],
+    set: &mut StackSet,
+    is_revised: bool,
+    template: &Template,
+    circumstances: &Circumstances<'_>,
+    notices: &mut Vec<String>,
+) -> Result<Selection, Refusal> {
+    const NAMED: usize = 5;
+    let organization = circumstances.organization;
+    Rules::check(given, set, template, circumstances)?;
+    let rules = Rules::of_manifest(given, template);
+    let (targets, dropped) = rules.targets(set.settings.permission_model, organization)?;
+    if !dropped.is_empty() {
+        let names: Vec<_> = dropped
+            .iter()
+            .take(NAMED)
+            .map(ToString::to_string)
+            .chain((dropped.len() > NAMED).then(|| "…".to_owned()))
+            .collect();
+        notices.push(format!(
+            "left out, because a service-managed set deploys to member accounts only: {}",
+            names.join(", ")
+        ));
+    }
+    if set.settings.permission_model == PermissionModel::ServiceManaged {
+        set.rules = rules;
+    }
+    // A new revision skips them visibly. Without one there is nothing new to say about them.
+    let known = organization.filter(|_| !is_revised);
+    let resting = known
+        .into_iter()
+        .flat_map(|known| known.accounts().keys().filter(|id| known.is_suspended(id)))
+        .cloned()
+        .collect();
+    Ok(Selection::Behind { targets, revision: set.revision, resting })
+}

@@ -1,0 +1,69 @@
+//! Repeats an operation for those of its targets that failed or were cancelled.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::execution::Execution;
+use super::request::{Change, Request};
+use crate::ids::{AccountId, OperationKey, Region};
+use crate::refusal::Refusal;
+use crate::rollout::Rollout;
+use crate::set::{Preferences, Wave};
+use crate::status::Action;
+use crate::targets::{Grid, IfMissing, Targets};
+use crate::values::ValueChanges;
+
+/// An operation's failed and cancelled targets, and what it wanted of them.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// The operation that is retried, if another has changed the set since.
+    pub(crate) overtaken: Option<OperationKey>,
+    pub(crate) action: Action,
+    pub(crate) targets: Targets,
+    pub(crate) overrides: Option<ValueChanges>,
+    pub(crate) retain_stacks: bool,
+}
+
+/// An operation that has ended, and that someone wants retried.
+pub struct Retried<'a> {
+    /// Its key, if another operation has changed the set since.
+    pub overtaken: Option<OperationKey>,
+    pub execution: &'a Execution,
+    pub preferences: &'a Preferences,
+    pub rollout: &'a Rollout,
+    /// The accounts in which it failed or was cancelled.
+    pub unsuccessful: BTreeMap<Region, Vec<AccountId>>,
+}
+
+impl Request {
+    /// Makes this a retry of an operation that has ended. What it leaves open is as it was then.
+    pub fn retrying(self, original: Retried<'_>) -> Result<Self, Refusal> {
+        let Retried { overtaken, execution, preferences, rollout, unsuccessful } = original;
+        let invalid = |problem| Err(Refusal::invalid("operation", problem));
+        if !matches!(execution.action, Action::Create | Action::Update | Action::Delete) {
+            return invalid("only a create, an update or a delete can be retried; request this one again");
+        } else if unsuccessful.is_empty() {
+            return invalid("none of its targets failed or was cancelled");
+        }
+        let mut grids: Vec<_> = unsuccessful
+            .into_iter()
+            .map(|(region, accounts)| Grid::new(accounts, &[region], IfMissing::Ignore))
+            .collect();
+        grids.sort_by_key(|grid| rollout.lanes().iter().position(|lane| grid.regions.contains(&lane.region)));
+        let (overrides, retain_stacks) = (execution.overrides.clone(), execution.retain_stacks);
+        Ok(Self {
+            change: Change::Retry(Retry {
+                overtaken,
+                action: execution.action,
+                targets: Targets::new(grids)?,
+                overrides,
+                retain_stacks,
+            }),
+            preferences: self.preferences.or(preferences),
+            disable_rollback: self.disable_rollback.or(Some(execution.settings.disable_rollback)),
+            waves: self.waves.or_else(|| Some(Wave::of_cohorts(&execution.cohorts))),
+            ..self
+        })
+    }
+}

@@ -1,0 +1,212 @@
+//! Which instances an operation works on. It is decided page by page, so a set may have any size.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::ids::{AccountId, OperationKey, Region, Revision};
+use crate::instance::{DetailedStatus, Instance, InstanceStatus};
+use crate::refusal::Refusal;
+use crate::targets::{IfMissing, Placement, Population, Targets};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Selection {
+    All,
+    /// The targets, whatever state they are in.
+    Named(Targets),
+    /// The targets, or else the whole set, less the inoperable instances.
+    Operable(Option<Targets>),
+    /// A manifest's targets that do not yet have `revision` and their rules' values.
+    /// Those in the accounts `resting`, which are ascending, are not tried again.
+    Behind {
+        targets: Targets,
+        revision: Revision,
+        resting: Vec<AccountId>,
+    },
+    /// The instances that are not among a manifest's targets.
+    Outside(Targets),
+    /// Of what the rules cover, what is behind and either named or was skipped.
+    Arrived {
+        covered: Targets,
+        named: Targets,
+        revision: Revision,
+    },
+    /// Of the candidates, those that are named or had departed before, unless a rule holds them.
+    /// A grid of `held` that has a unit holds only the instances that this unit claimed.
+    Departed {
+        candidates: Targets,
+        named: Targets,
+        held: Targets,
+    },
+    /// Those of the targets that are still failed or cancelled. With `since`, only if no other operation came after that one.
+    Unsuccessful {
+        targets: Targets,
+        since: Option<OperationKey>,
+    },
+    /// The instances that have left `revision`. Those `alike` have its definition.
+    #[serde(rename = "astray")]
+    OffRevision {
+        revision: Revision,
+        alike: BTreeSet<Revision>,
+    },
+}
+
+/// What a selection makes of one account and region.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Choice {
+    Leave,
+    /// Store this placement, which changes nothing about the stack, and leave it.
+    Relabel(Placement),
+    /// Its stack has the definition that the set has returned to. Note that, and leave it.
+    Restore,
+    Include,
+    /// Store this placement, and include the instance.
+    Move(Placement),
+    Create(Placement),
+}
+
+impl Choice {
+    pub fn is_target(&self) -> bool {
+        !matches!(self, Self::Leave | Self::Relabel(_) | Self::Restore)
+    }
+
+    fn catch_up(instance: &Instance, placement: Placement, revision: Revision, is_resting: bool) -> Self {
+        let is_current =
+            instance.state.status == InstanceStatus::Current && instance.deployed_revision == Some(revision);
+        let is_due = placement.values != instance.placement.values || !(is_current || is_resting);
+        match (is_due && instance.state.status != InstanceStatus::Inoperable, placement == instance.placement) {
+            (true, true) => Self::Include,
+            (true, false) => Self::Move(placement),
+            (false, true) => Self::Leave,
+            (false, false) => Self::Relabel(placement),
+        }
+    }
+}
+
+impl Selection {
+    /// Whether it converges on a manifest.
+    pub fn is_manifest(&self) -> bool {
+        matches!(self, Self::Behind { .. })
+    }
+
+    /// Absent if it looks at every instance.
+    pub fn targets(&self) -> Option<&Targets> {
+        match self {
+            Self::All | Self::Outside(_) | Self::OffRevision { .. } => None,
+            Self::Operable(targets) => targets.as_ref(),
+            Self::Named(targets)
+            | Self::Behind { targets, .. }
+            | Self::Unsuccessful { targets, .. }
+            | Self::Arrived { covered: targets, .. }
+            | Self::Departed { candidates: targets, .. } => Some(targets),
+        }
+    }
+
+    pub fn regions(&self, population: &Population) -> Vec<Region> {
+        self.targets().map_or_else(|| population.keys().cloned().collect(), Targets::regions)
+    }
+
+    /// The next accounts to look at in `region`, or `None` to look at those that have an instance.
+    pub fn candidates(&self, region: &Region, after: Option<&AccountId>, most: usize) -> Option<Vec<&AccountId>> {
+        self.targets().map(|targets| targets.accounts(region, after, most))
+    }
+
+    pub fn choose(&self, account: &AccountId, region: &Region, instance: Option<&Instance>) -> Result<Choice, Refusal> {
+        let found = match self.targets() {
+            Some(targets) => targets.find(account, region),
+            None => Some((Placement::default(), IfMissing::Ignore)),
+        };
+        let Some((placement, if_missing)) = found else { return Ok(Choice::Leave) };
+        let Some(instance) = instance else {
+            return match (if_missing, self) {
+                (IfMissing::Ignore, _) => Ok(Choice::Leave),
+                (_, Self::Arrived { named, .. }) if !named.contains(account, region) => Ok(Choice::Leave),
+                (IfMissing::Create, _) => Ok(Choice::Create(placement)),
+                (IfMissing::Refuse, _) => {
+                    Err(Refusal::InstanceNotFound { account: account.clone(), region: region.clone() })
+                }
+            };
+        };
+        let stored = &instance.placement;
+        let include_if = |is_included| if is_included { Choice::Include } else { Choice::Leave };
+        Ok(match self {
+            Self::Named(_)
+                if if_missing == IfMissing::Create
+                    && placement.unit.is_some()
+                    && (stored.unit.is_none() || stored.is_departed) =>
+            {
+                Choice::Move(Placement { values: stored.values.clone(), ..placement })
+            }
+            Self::All | Self::Named(_) => Choice::Include,
+            Self::Unsuccessful { since, .. } => {
+                use DetailedStatus::{Cancelled, Failed, Inoperable};
+                let state = &instance.state;
+                include_if(
+                    matches!(state.detail, Failed | Cancelled | Inoperable)
+                        && since.is_none_or(|key| state.last_operation == Some(key)),
+                )
+            }
+            Self::OffRevision { revision, alike } => match instance.deployed_revision {
+                Some(deployed) if instance.state.status != InstanceStatus::Inoperable => {
+                    let is_alike = instance.is_intact && alike.contains(&deployed);
+                    match is_alike && instance.deployed_values == stored.values.under(&instance.overrides) {
+                        true => Choice::Restore,
+                        false => include_if(!instance.is_intact || !is_alike && deployed > *revision),
+                    }
+                }
+                _ => Choice::Leave,
+            },
+            Self::Operable(_) => include_if(instance.state.status != InstanceStatus::Inoperable),
+            Self::Outside(targets) => include_if(!targets.contains(account, region)),
+            Self::Behind { revision, resting, .. } => {
+                Choice::catch_up(instance, placement, *revision, resting.binary_search(account).is_ok())
+            }
+            // So that it fails where people see it.
+            Self::Arrived { named, .. }
+                if instance.state.status == InstanceStatus::Inoperable && named.contains(account, region) =>
+            {
+                Choice::Move(placement)
+            }
+            Self::Arrived { named, revision, .. } => {
+                let is_concerned =
+                    named.contains(account, region) || instance.state.detail == DetailedStatus::SkippedSuspendedAccount;
+                if is_concerned { Choice::catch_up(instance, placement, *revision, false) } else { Choice::Leave }
+            }
+            Self::Departed { named, held, .. } => {
+                let mut holding = held.grids.iter().filter(|grid| grid.contains(account, region));
+                let is_held =
+                    holding.any(|grid| grid.unit.is_none() || stored.unit.is_none() || grid.unit == stored.unit);
+                match is_held || !(stored.is_departed || named.contains(account, region)) {
+                    true => Choice::Leave,
+                    false => Choice::Move(Placement { is_departed: true, ..stored.clone() }),
+                }
+            }
+        })
+    }
+
+    /// Gives the instance the placement that it would have as a target, for work that stores none.
+    pub fn rehearse(&self, instance: &mut Instance) {
+        if let Some((placement, _)) = self
+            .targets()
+            .filter(|_| self.is_manifest())
+            .and_then(|targets| targets.find(&instance.account, &instance.region))
+        {
+            instance.placement = placement;
+        }
+    }
+
+    /// Whether submission must look at the instances, to refuse the request or to find it needless.
+    pub fn needs_survey(&self) -> bool {
+        matches!(self, Self::Behind { .. } | Self::Outside(_)) || self.targets().is_some_and(Targets::refuses_missing)
+    }
+
+    /// At most how many targets there are in each region, without looking at the instances.
+    pub fn region_sizes(&self, population: &Population) -> Vec<u32> {
+        let size = |region: &Region| match self.candidates(region, None, usize::MAX) {
+            Some(accounts) => u32::try_from(accounts.len()).unwrap_or(u32::MAX),
+            None => population.get(region).copied().unwrap_or(0),
+        };
+        self.regions(population).iter().map(size).collect()
+    }
+}

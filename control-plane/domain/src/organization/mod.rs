@@ -1,0 +1,7 @@
+//! The organization: a tree of organizational units (OUs) with accounts in them.
+
+mod change;
+mod tree;
+
+pub use self::change::{OrganizationChange, Snapshot};
+pub use self::tree::{AccountStatus, Member, Organization, Turnover, Unit};

@@ -1,0 +1,119 @@
+//! The organization: a tree of units with accounts in them, and who may administer it.
+
+use std::collections::{BTreeMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::access::Access;
+use crate::ids::{AccountId, UnitId};
+use crate::values::Tags;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Organization {
+    pub access: Access,
+    pub root: UnitId,
+    pub(super) units: BTreeMap<UnitId, Unit>,
+    pub(super) accounts: BTreeMap<AccountId, Member>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unit {
+    pub name: String,
+    pub parent: UnitId,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub parent: UnitId,
+    pub status: AccountStatus,
+    pub tags: Tags,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AccountStatus {
+    #[default]
+    Active,
+    Suspended,
+}
+
+/// How many accounts a change concerns, for people.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Turnover {
+    pub joined: u32,
+    pub moved: u32,
+    pub left: u32,
+    /// In status, name or tags.
+    pub edited: u32,
+}
+
+impl Organization {
+    pub fn units(&self) -> &BTreeMap<UnitId, Unit> {
+        &self.units
+    }
+
+    pub fn accounts(&self) -> &BTreeMap<AccountId, Member> {
+        &self.accounts
+    }
+
+    pub(crate) fn has_unit(&self, id: &UnitId) -> bool {
+        *id == self.root || self.units.contains_key(id)
+    }
+
+    /// The unit, its parent, and so on up to the root.
+    pub(crate) fn lineage<'a>(&'a self, id: &'a UnitId) -> impl Iterator<Item = &'a UnitId> {
+        std::iter::successors(Some(id), |id| self.units.get(*id).map(|unit| &unit.parent))
+    }
+
+    /// The account, if a service-managed set may deploy to it. The management account never is one.
+    pub(crate) fn target(&self, id: &AccountId) -> Option<&Member> {
+        self.accounts.get(id).filter(|_| *id != self.access.management)
+    }
+
+    /// In the unit or any below it, in ascending order.
+    pub(crate) fn targets_under(&self, id: &UnitId) -> impl Iterator<Item = (&AccountId, &Member)> {
+        let within =
+            self.units.keys().chain([&self.root]).filter(|unit| self.lineage(unit).any(|ancestor| ancestor == id));
+        let within: HashSet<_> = within.collect();
+        self.accounts
+            .iter()
+            .filter(move |(id, member)| within.contains(&member.parent) && **id != self.access.management)
+    }
+
+    pub(crate) fn is_suspended(&self, id: &AccountId) -> bool {
+        self.accounts.get(id).is_some_and(|member| member.status == AccountStatus::Suspended)
+    }
+
+    /// The accounts that differ from `before` in any way, be it only that a unit above them has moved.
+    pub fn changed_since<'a>(&'a self, before: &'a Self) -> Vec<&'a AccountId> {
+        let has_moved = |unit: &&UnitId| !self.lineage(unit).eq(before.lineage(unit));
+        let moved: HashSet<_> = self.units.keys().filter(has_moved).collect();
+        let is_other = self.access.management != before.access.management;
+        let differs = |(id, member): &(&AccountId, &Member)| {
+            is_other || moved.contains(&member.parent) || before.accounts.get(id) != Some(member)
+        };
+        let gone = before.accounts.keys().filter(|id| !self.accounts.contains_key(id));
+        let mut changed: Vec<_> = self.accounts.iter().filter(differs).map(|(id, _)| id).chain(gone).collect();
+        changed.sort_unstable();
+        changed
+    }
+
+    pub fn turnover_since(&self, before: Option<&Self>) -> Turnover {
+        let Some(before) = before else {
+            return Turnover { joined: self.accounts.len() as u32, ..Turnover::default() };
+        };
+        let mut turnover = Turnover::default();
+        for id in self.changed_since(before) {
+            *match (before.accounts.get(id), self.accounts.get(id)) {
+                (None, _) => &mut turnover.joined,
+                (_, None) => &mut turnover.left,
+                (Some(was), Some(is)) if !before.lineage(&was.parent).eq(self.lineage(&is.parent)) => {
+                    &mut turnover.moved
+                }
+                _ => &mut turnover.edited,
+            } += 1;
+        }
+        turnover
+    }
+}

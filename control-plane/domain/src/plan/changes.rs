@@ -1,0 +1,87 @@
+//! The difference between two states of one stack: its parameters and its resources.
+
+use std::collections::BTreeSet;
+
+use stackfleet_template::{ResourceChange, ResourceEffect, Side, Template, compare};
+
+use crate::ids::Region;
+use crate::set::Definition;
+use crate::values::{Value, ValueSource, Values};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Changes {
+    /// Name, before and after, as they may be shown.
+    pub parameters: Vec<(String, Option<String>, Option<String>)>,
+    pub resources: Vec<ResourceChange>,
+    pub remarks: Vec<String>,
+}
+
+/// A stack's definition, and the values that are laid over it.
+#[derive(Clone, Copy)]
+pub struct Deployment<'a> {
+    pub definition: &'a Definition,
+    pub template: &'a Template,
+    pub values: &'a Values,
+}
+
+impl Deployment<'_> {
+    fn effective(&self) -> Values {
+        let all = self.definition.effective(self.template, &[(ValueSource::Override, self.values)]);
+        all.into_iter().map(|(name, value, _)| (name, value)).collect()
+    }
+}
+
+impl Changes {
+    /// For a stack in any account and region.
+    pub fn between(before: Deployment<'_>, after: Deployment<'_>) -> Self {
+        let mut changes = Self::of_values(Some(before), Some(after));
+        changes.add_resources(Some(before), Some(after), None);
+        changes
+    }
+
+    pub(super) fn destroys(&self) -> bool {
+        self.resources.iter().any(|change| matches!(change.effect, ResourceEffect::Remove | ResourceEffect::Replace))
+    }
+
+    pub(super) fn of_values(before: Option<Deployment<'_>>, after: Option<Deployment<'_>>) -> Self {
+        let Some(after) = after else { return Self::default() };
+        let (was, will_be) = (before.map(|before| before.effective()).unwrap_or_default(), after.effective());
+        let names: BTreeSet<_> = was.iter().chain(will_be.iter()).map(|(name, _)| name).collect();
+        let parameters = names.into_iter().filter_map(|name| {
+            let sides = [was.get(name), will_be.get(name)];
+            let is_secret = sides.into_iter().flatten().any(Value::is_secret);
+            let [was, will_be] = sides.map(|side| {
+                side.map(|value| if is_secret { stackfleet_template::MASK } else { value.reveal() }.to_owned())
+            });
+            (sides[0].map(Value::reveal) != sides[1].map(Value::reveal)).then(|| (name.to_owned(), was, will_be))
+        });
+        let tags = before.filter(|before| before.definition.tags != after.definition.tags);
+        Self {
+            parameters: parameters.collect(),
+            resources: Vec::new(),
+            remarks: Vec::from_iter(
+                tags.map(|_| "the stack's tags change, and so do those of its resources".to_owned()),
+            ),
+        }
+    }
+
+    pub(super) fn add_resources(
+        &mut self,
+        before: Option<Deployment<'_>>,
+        after: Option<Deployment<'_>>,
+        region: Option<&Region>,
+    ) {
+        let values = [before, after].map(|side| side.map(|side| side.effective()).unwrap_or_default());
+        let values = [values[0].revealed(), values[1].revealed()];
+        let [was, will_be] = [(before, &values[0]), (after, &values[1])]
+            .map(|(side, values)| side.map(|side| Side { template: side.template, values }));
+        self.resources = compare(was, will_be, region.map(|region| (region.as_str(), region.partition())));
+        let Some(after) = after else { return };
+        if let Some(name) = after.template.macro_name() {
+            self.remarks.push(format!("only the cloud knows what the macro {name} makes of the template"));
+        }
+        if before.is_some_and(|before| before.definition.environment != after.definition.environment) {
+            self.remarks.push("the environment or its files change, and only Heat knows to what effect".to_owned());
+        }
+    }
+}

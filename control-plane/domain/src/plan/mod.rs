@@ -1,0 +1,9 @@
+//! The dry run that a user reads. It asks the same rules that the operation will.
+
+mod changes;
+mod planner;
+mod summary;
+
+pub use self::changes::{Changes, Deployment};
+pub use self::planner::{PlannedChange, PlannedTarget, Planner, Preview};
+pub use self::summary::{Effect, Group, Members, Plan};

@@ -1,0 +1,77 @@
+//! A plan, as people read it: groups of instances to which the same would happen.
+
+use std::collections::BTreeMap;
+
+use super::changes::Changes;
+use crate::ids::{AccountId, Region, WaveName};
+use crate::operation::Start;
+use crate::rollout::AccountPage;
+use crate::targets::Population;
+
+const NAMED_INSTANCES: usize = 1_000;
+
+#[derive(Debug, Clone, Default)]
+pub struct Plan {
+    pub creates_set: bool,
+    pub set_changes: Vec<String>,
+    pub groups: Vec<Group>,
+    pub untouched: u32,
+    pub excluded_accounts: u32,
+    pub waves: Vec<(WaveName, u32)>,
+    pub caveats: Vec<String>,
+    pub fingerprint: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Group {
+    pub effect: Effect,
+    pub reason: String,
+    pub changes: Changes,
+    pub members: Members,
+}
+
+/// In the order in which people should hear of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Effect {
+    Delete,
+    Release,
+    Create,
+    Update,
+    Import,
+    Check,
+    Fail,
+    Skip,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Members {
+    pub by_region: BTreeMap<Region, u32>,
+    /// The first of them.
+    pub named: Vec<(AccountId, Region)>,
+}
+
+impl Members {
+    pub fn count(&self) -> u32 {
+        self.by_region.values().sum()
+    }
+
+    pub(super) fn add(&mut self, region: &Region, count: u32, named: impl IntoIterator<Item = (AccountId, Region)>) {
+        *self.by_region.entry(region.clone()).or_default() += count;
+        self.named.extend(named.into_iter().take(NAMED_INSTANCES - self.named.len()));
+    }
+}
+
+impl Plan {
+    /// Counts the `targets` of each wave, by listing them into a rollout that is never stored.
+    pub fn note_waves(&mut self, start: &Start, population: &Population, targets: &BTreeMap<Region, Vec<AccountId>>) {
+        let mut rollout = start.rollout(population);
+        while let Some((region, _)) = rollout.listing() {
+            let accounts = targets.get(region).into_iter().flatten().map(|account| (account.clone(), ())).collect();
+            let page = AccountPage { accounts, resume_after: None };
+            let Ok(_) =
+                rollout.list_page(&start.execution.cohorts, page, |_, ()| Ok::<_, std::convert::Infallible>(true));
+        }
+        let with_targets = rollout.waves().filter(|(_, counts)| counts.total > 0);
+        self.waves = with_targets.filter_map(|(stage, counts)| Some((stage.name.clone()?, counts.total))).collect();
+    }
+}

@@ -1,0 +1,287 @@
+//! A running operation's progress, and which of its targets may start next.
+//!
+//! Targets are numbered by [`Position`]: wave after wave, region after region, accounts in
+//! ascending order. A lane
+//! starts its targets in that order, so a few counters describe a rollout of any size.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::holds::Stage;
+use super::listing::Listing;
+use crate::ids::{AccountId, Region, Time};
+use crate::instance::{ResultStatus, Verdict};
+use crate::refusal::Refusal;
+use crate::set::{Cohort, Preferences};
+use crate::status::OperationStatus;
+
+pub type Position = u32;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollout {
+    /// One for each wave. A rollout without waves has one, with no name.
+    pub(super) stages: Vec<Stage>,
+    pub(super) is_paused: bool,
+    pub(super) lanes: Vec<Lane>,
+    /// Present while the targets are still being listed. Nothing starts before they all are.
+    pub(super) listing: Option<Listing>,
+    pub(super) halt: Option<Halt>,
+    /// Of those that succeeded, in a check for drift.
+    pub(super) drifted: u32,
+}
+
+/// One region of one wave.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lane {
+    pub region: Region,
+    pub(super) stage: usize,
+    /// The most targets that it takes, and the last account that it took if it has that many.
+    pub(super) quota: Option<u32>,
+    pub(super) through: Option<AccountId>,
+    pub(super) first: Position,
+    pub(super) total: u32,
+    pub(super) started: u32,
+    pub(super) succeeded: u32,
+    pub(super) failed: u32,
+    pub(super) skipped: u32,
+    /// Unstarted targets whose instances have been marked as cancelled.
+    pub(super) marked: u32,
+    pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
+}
+
+/// Why a rollout starts nothing more. The first cause stands.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    Stopped,
+    ToleranceExceeded {
+        region: Region,
+        tolerance: u32,
+    },
+    /// The request was sound when it was queued, but no longer when its turn came.
+    Refused(String),
+}
+
+/// What a rollout needs in order to move on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    ListTargets,
+    FreeSlots,
+    Outcomes,
+    /// A [`Hold`] must end.
+    HoldLifted,
+    MarkCancelled,
+    End,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub total: u32,
+    pub pending: u32,
+    pub running: u32,
+    pub succeeded: u32,
+    pub failed: u32,
+    pub cancelled: u32,
+    pub skipped: u32,
+}
+
+impl Lane {
+    fn new(region: Region, stage: usize, quota: Option<u32>) -> Self {
+        Self {
+            region,
+            stage,
+            quota,
+            through: None,
+            first: 0,
+            total: 0,
+            started: 0,
+            succeeded: 0,
+            failed: 0,
+            skipped: 0,
+            marked: 0,
+            started_at: None,
+            ended_at: None,
+        }
+    }
+
+    pub(super) fn finished(&self) -> u32 {
+        self.succeeded + self.failed + self.skipped
+    }
+
+    /// A task whose worker vanished still counts: its stack may still be changing.
+    pub(super) fn in_flight(&self) -> u32 {
+        self.started - self.finished()
+    }
+
+    pub fn positions(&self) -> Range<Position> {
+        self.first..self.first + self.total
+    }
+
+    pub fn unstarted(&self) -> Range<Position> {
+        self.first + self.started..self.first + self.total
+    }
+}
+
+impl Rollout {
+    pub fn new(preferences: Preferences, regions: &[Region]) -> Self {
+        Self::in_waves(&preferences, &[], regions, &[])
+    }
+
+    /// `sizes` go with `regions`. Only a wave that takes a percentage needs them.
+    pub(crate) fn in_waves(preferences: &Preferences, cohorts: &[Cohort], regions: &[Region], sizes: &[u32]) -> Self {
+        let waves = cohorts.iter().map(|cohort| Some(&cohort.wave)).chain(cohorts.is_empty().then_some(None));
+        let (mut stages, mut lanes) = (Vec::new(), Vec::new());
+        for (index, wave) in waves.enumerate() {
+            let stage = stages.push_mut(Stage::new(wave, preferences));
+            let is_taken =
+                |region: &Region| wave.is_none_or(|wave| wave.regions.is_empty() || wave.regions.contains(region));
+            lanes.extend(stage.preferences.order(regions).into_iter().filter(is_taken).map(|region| {
+                let size = regions.iter().zip(sizes).find(|(other, _)| **other == region).map_or(0, |(_, size)| *size);
+                Lane::new(region, index, wave.and_then(|wave| wave.size).map(|amount| amount.of(size).max(1)))
+            }));
+        }
+        let listing = (!lanes.is_empty()).then_some(Listing { lane: 0, after: None });
+        Self { stages, is_paused: false, lanes, listing, halt: None, drifted: 0 }
+    }
+
+    pub fn need(&self) -> Need {
+        if self.listing.is_some() {
+            Need::ListTargets
+        } else if self.halt.is_some() && self.lanes.iter().any(|lane| lane.started + lane.marked < lane.total) {
+            Need::MarkCancelled
+        } else if self.room() > 0 {
+            Need::FreeSlots
+        } else if self.in_flight() > 0 {
+            Need::Outcomes
+        } else if self.hold().is_some() {
+            Need::HoldLifted
+        } else {
+            Need::End
+        }
+    }
+
+    /// Counts how a started target ended, once. Returns its place, from 1, in the order of endings.
+    pub fn record(&mut self, position: Position, verdict: &Verdict) -> u32 {
+        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.positions().contains(&position)) {
+            match verdict {
+                Verdict::Succeeded | Verdict::Drifted | Verdict::Needless => lane.succeeded += 1,
+                Verdict::Skipped => lane.skipped += 1,
+                Verdict::Failed(_) => lane.failed += 1,
+            }
+            let tolerance = self.stages[lane.stage].preferences.limits(lane.total).tolerance;
+            if lane.failed > tolerance {
+                self.halt.get_or_insert_with(|| Halt::ToleranceExceeded { region: lane.region.clone(), tolerance });
+            }
+        }
+        self.drifted += u32::from(*verdict == Verdict::Drifted);
+        self.finished()
+    }
+
+    /// The one way in which time enters a rollout.
+    pub fn note_time(&mut self, now: Time) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.started > 0) {
+            lane.started_at.get_or_insert(now);
+            if lane.in_flight() == 0 && (lane.started == lane.total || self.halt.is_some()) {
+                lane.ended_at.get_or_insert(now);
+            }
+        }
+        self.bake(now);
+    }
+
+    pub fn halt(&mut self, halt: Halt) {
+        self.halt.get_or_insert(halt);
+    }
+
+    pub fn has_exceeded_tolerance(&self) -> bool {
+        matches!(self.halt, Some(Halt::ToleranceExceeded { .. }))
+    }
+
+    /// Gives up on an operation whose targets turn out not to suit its request. None has started,
+    /// and no instance has been changed, so there is nothing to cancel.
+    pub fn refuse(&mut self, refusal: &Refusal) {
+        self.listing = None;
+        self.lanes.clear();
+        self.halt(Halt::Refused(refusal.to_string()));
+    }
+
+    /// The next targets, at most `most`, whose instances are to be marked as cancelled.
+    pub fn mark_cancelled(&mut self, most: u32) -> Range<Position> {
+        let is_halted = self.halt.is_some();
+        let Some(lane) = self.lanes.iter_mut().find(|lane| is_halted && lane.started + lane.marked < lane.total) else {
+            return 0..0;
+        };
+        let next = lane.unstarted().start + lane.marked;
+        let count = most.min(lane.unstarted().end - next);
+        lane.marked += count;
+        next..next + count
+    }
+
+    /// The status that the operation ends with, once [`Need::End`] is reached, and the reason.
+    pub fn ending(&self) -> (OperationStatus, String) {
+        match &self.halt {
+            None => (OperationStatus::Succeeded, String::new()),
+            Some(Halt::Stopped) => (OperationStatus::Stopped, "stopped on request".to_owned()),
+            Some(Halt::ToleranceExceeded { region, tolerance }) => {
+                (OperationStatus::Failed, format!("the failure tolerance of {tolerance} was exceeded in {region}"))
+            }
+            Some(Halt::Refused(reason)) => (OperationStatus::Failed, reason.clone()),
+        }
+    }
+
+    /// How a target stands that has no outcome, and why.
+    pub fn status_without_outcome(&self, position: Position) -> (ResultStatus, &'static str) {
+        if self.lanes.iter().any(|lane| (lane.first..lane.first + lane.started).contains(&position)) {
+            return (ResultStatus::Running, "");
+        }
+        match &self.halt {
+            None => (ResultStatus::Pending, ""),
+            Some(Halt::Stopped) => (ResultStatus::Cancelled, "Cancelled since the operation was stopped"),
+            // Word for word as AWS has it, because people search their logs for it.
+            Some(Halt::ToleranceExceeded { .. }) => {
+                (ResultStatus::Cancelled, "Cancelled since failure tolerance has exceeded")
+            }
+            Some(Halt::Refused(_)) => (ResultStatus::Cancelled, "Cancelled since the operation could not start"),
+        }
+    }
+
+    pub fn lanes(&self) -> &[Lane] {
+        &self.lanes
+    }
+
+    pub fn lane_of(&self, position: Position) -> Option<&Lane> {
+        self.lanes.iter().find(|lane| lane.positions().contains(&position))
+    }
+
+    pub fn total(&self) -> u32 {
+        self.lanes.iter().map(|lane| lane.total).sum()
+    }
+
+    pub fn in_flight(&self) -> u32 {
+        self.lanes.iter().map(Lane::in_flight).sum()
+    }
+
+    pub fn finished(&self) -> u32 {
+        self.lanes.iter().map(Lane::finished).sum()
+    }
+
+    pub(crate) fn drifted(&self) -> u32 {
+        self.drifted
+    }
+
+    /// Sums some of [`Rollout::lanes`].
+    pub fn counts<'a>(&self, lanes: impl IntoIterator<Item = &'a Lane>) -> Counts {
+        let mut counts = Counts::default();
+        for lane in lanes {
+            counts.total += lane.total;
+            counts.running += lane.in_flight();
+            counts.succeeded += lane.succeeded;
+            counts.failed += lane.failed;
+            counts.skipped += lane.skipped;
+            *(if self.halt.is_some() { &mut counts.cancelled } else { &mut counts.pending }) +=
+                lane.total - lane.started;
+        }
+        counts
+    }
+}

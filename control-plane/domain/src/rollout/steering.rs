@@ -1,0 +1,90 @@
+//! How people steer an operation: stop, pause, resume, approve, and change its pace.
+//!
+//! Who may do so is decided in `access/permission.rs`.
+
+use super::holds::Hold;
+use super::progress::{Halt, Rollout};
+use crate::ids::{OperationId, Stamp, WaveName};
+use crate::refusal::Refusal;
+use crate::set::Preferences;
+use crate::status::OperationStatus;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Steering {
+    Stop,
+    Pause,
+    Resume,
+    /// Without a name, the wave that is waiting for it.
+    Approve(Option<WaveName>),
+    /// Only the concurrency and its mode can be given.
+    Pace(Preferences),
+}
+
+/// The operation that someone steers.
+pub struct Steered<'a> {
+    pub id: &'a OperationId,
+    pub status: OperationStatus,
+    /// Absent unless it is running.
+    pub rollout: Option<&'a mut Rollout>,
+}
+
+impl Steering {
+    /// Returns the operation's next status, and what was done in words. Work in flight is never interrupted,
+    /// and doing the same twice changes nothing more.
+    pub fn apply(&self, operation: Steered<'_>, stamp: Stamp<'_>) -> Result<(OperationStatus, String), Refusal> {
+        let Steered { id, status, rollout } = operation;
+        use OperationStatus::{Paused, Running, Stopped, Stopping};
+        let unfit = |problem| Err(Refusal::invalid(format!("operation {id}"), problem));
+        let (next, what) = match (self, rollout) {
+            _ if status.has_ended() => return Err(Refusal::OperationEnded { id: id.clone(), status }),
+            (Self::Stop, None) => (Stopped, "stopped".to_owned()),
+            (Self::Stop, Some(rollout)) => {
+                rollout.halt(Halt::Stopped);
+                (Stopping, "stopped".to_owned())
+            }
+            (_, None) => return unfit("it has not started yet, and until then can only be stopped"),
+            _ if status == Stopping => return unfit("it is stopping"),
+            (Self::Pause | Self::Resume, Some(rollout)) => {
+                rollout.is_paused = *self == Self::Pause;
+                if rollout.is_paused { (Paused, "paused".to_owned()) } else { (Running, "resumed".to_owned()) }
+            }
+            (Self::Approve(name), Some(rollout)) => (status, rollout.approve(name.as_ref(), stamp)?),
+            (Self::Pace(given), Some(rollout)) => {
+                given.check()?;
+                if given.is_empty()
+                    || !(Preferences { max_concurrent: None, concurrency_mode: None, ..given.clone() }).is_empty()
+                {
+                    return Err(Refusal::invalid("preferences", "give the concurrency or its mode, and nothing else"));
+                }
+                rollout.stages.iter_mut().for_each(|stage| stage.preferences = given.or(&stage.preferences));
+                (status, "changed the concurrency".to_owned())
+            }
+        };
+        Ok((next, what))
+    }
+
+    /// The operation's preferences afterwards.
+    pub fn on_preferences(&self, before: &Preferences) -> Preferences {
+        if let Self::Pace(given) = self { given.or(before) } else { before.clone() }
+    }
+}
+
+impl Rollout {
+    fn approve(&mut self, name: Option<&WaveName>, stamp: Stamp<'_>) -> Result<String, Refusal> {
+        let invalid = |problem: &str| Refusal::invalid("wave", problem);
+        let waiting = match self.current_stage().and_then(|current| self.hold_before(current)) {
+            Some(Hold::Approval(name)) if self.listing.is_none() => Some(name),
+            _ => None,
+        };
+        let name = name
+            .cloned()
+            .or(waiting)
+            .ok_or_else(|| invalid("none is waiting for approval; name one to approve it ahead"))?;
+        let stage = self.stages.iter_mut().find(|stage| stage.name.as_ref() == Some(&name));
+        let stage = stage.filter(|stage| stage.awaits_approval || stage.approval.is_some());
+        let stage = stage.ok_or_else(|| invalid(&format!("the operation has no wave {name} that needs approval")))?;
+        stage.awaits_approval = false;
+        stage.approval.get_or_insert_with(|| (stamp.by.to_owned(), stamp.at));
+        Ok(format!("approved the wave {name}"))
+    }
+}

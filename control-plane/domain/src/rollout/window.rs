@@ -1,0 +1,119 @@
+//! The window: how many targets may be in flight in a region, and which regions are open.
+//!
+//! In strict mode the window shrinks with each failure, so that no more than the tolerance plus one can fail.
+
+use std::ops::Range;
+
+use super::progress::{Lane, Position, Rollout};
+use crate::set::{ConcurrencyMode, Preferences};
+
+/// Preferences worked out for one region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Limits {
+    pub tolerance: u32,
+    pub max_concurrent: u32,
+    pub mode: ConcurrencyMode,
+}
+
+impl Limits {
+    /// How many tasks may be in flight once `failed` have failed.
+    pub fn window(self, failed: u32) -> u32 {
+        match (self.tolerance.checked_sub(failed), self.mode) {
+            (None, _) => 0,
+            (Some(spare), ConcurrencyMode::Strict) => self.max_concurrent.min(spare.saturating_add(1)),
+            (Some(_), ConcurrencyMode::Soft) => self.max_concurrent,
+        }
+    }
+}
+
+impl Preferences {
+    /// For a region in which the operation targets `accounts` accounts.
+    pub fn limits(&self, accounts: u32) -> Limits {
+        Limits {
+            tolerance: self.failure_tolerance.map_or(0, |amount| amount.of(accounts)),
+            max_concurrent: self.max_concurrent.map_or(1, |amount| amount.of(accounts).max(1)),
+            mode: self.concurrency_mode.unwrap_or_default(),
+        }
+    }
+
+    /// Says so if strict mode will run fewer at once than was asked for, in a region of one of these sizes.
+    pub fn narrowing_notice(&self, region_sizes: impl IntoIterator<Item = u32>) -> Option<String> {
+        let (limits, _) = region_sizes
+            .into_iter()
+            .map(|accounts| (self.limits(accounts), accounts))
+            .filter(|(limits, accounts)| limits.window(0) < limits.max_concurrent.min(*accounts))
+            .max_by_key(|(_, accounts)| *accounts)?;
+        Some(format!(
+            "strict mode narrows the concurrency from {} to {} per region, because it never has more in flight than \
+             the failure tolerance ({}) plus one; raise the tolerance or use soft mode",
+            limits.max_concurrent,
+            limits.window(0),
+            limits.tolerance,
+        ))
+    }
+}
+
+impl Rollout {
+    pub fn limits(&self, lane: &Lane) -> Limits {
+        self.stages[lane.stage].preferences.limits(lane.total)
+    }
+
+    /// How many targets may start now.
+    pub fn room(&self) -> u32 {
+        self.rooms().sum()
+    }
+
+    pub(super) fn rooms(&self) -> impl Iterator<Item = u32> {
+        let mut is_open = self.listing.is_none() && self.halt.is_none() && self.hold().is_none();
+        let stage = self.current_stage();
+        self.lanes.iter().map(move |lane| {
+            let window = if is_open && Some(lane.stage) == stage { self.limits(lane).window(lane.failed) } else { 0 };
+            is_open &= self.stages[lane.stage].preferences.is_parallel() || lane.finished() == lane.total;
+            window.saturating_sub(lane.in_flight()).min(lane.total - lane.started)
+        })
+    }
+
+    /// Starts up to `most` targets. Scarce slots go to the regions that have started fewest.
+    pub fn start(&mut self, most: u32) -> Vec<Range<Position>> {
+        let rooms: Vec<u32> = self.rooms().collect();
+        let mut taken = vec![0; rooms.len()];
+        for _ in 0..most {
+            let open = (0..rooms.len()).filter(|&lane| taken[lane] < rooms[lane]);
+            let Some(lane) = open.min_by_key(|&lane| self.lanes[lane].started + taken[lane]) else { break };
+            taken[lane] += 1;
+        }
+        let lanes = self.lanes.iter_mut().zip(taken).filter(|(_, count)| *count > 0);
+        lanes
+            .map(|(lane, count)| {
+                let next = lane.unstarted().start;
+                lane.started += count;
+                next..next + count
+            })
+            .collect()
+    }
+
+    /// Says so if strict mode will run fewer at once than was asked for.
+    pub fn narrowing_notice(&self) -> Option<String> {
+        let sizes = |index| self.lanes_of(index).map(|lane| lane.total);
+        self.stages.iter().enumerate().find_map(|(index, stage)| stage.preferences.narrowing_notice(sizes(index)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::set::Amount;
+
+    #[test]
+    fn the_user_is_told_only_when_strict_mode_really_narrows() {
+        let mut preferences = Preferences {
+            max_concurrent: Some(Amount::Count(10)),
+            failure_tolerance: Some(Amount::Count(2)),
+            ..Preferences::default()
+        };
+        assert!(preferences.narrowing_notice([2, 20]).unwrap().contains("from 10 to 3"));
+        assert_eq!(preferences.narrowing_notice([3]), None);
+        preferences.concurrency_mode = Some(ConcurrencyMode::Soft);
+        assert_eq!(preferences.narrowing_notice([20]), None);
+    }
+}

@@ -1,0 +1,45 @@
+//! Which sets a caller may see, and which settings a caller may give one.
+
+use super::stack_set::StackSet;
+use crate::access::{Access, Caller, PermissionModel, Scope, Standing};
+use crate::ids::{AccountId, RoleArn};
+use crate::refusal::Refusal;
+
+impl Standing {
+    pub fn sees(&self, set: &StackSet) -> bool {
+        self.only.is_none_or(|model| model == set.settings.permission_model)
+    }
+
+    /// For a set as a request would leave it.
+    pub fn check(&self, set: &StackSet) -> Result<(), Refusal> {
+        match set.settings.permission_model {
+            _ if self.sees(set) => Ok(()),
+            PermissionModel::SelfManaged => {
+                Err(Refusal::NotPermitted("a delegated administrator's sets must be service-managed".to_owned()))
+            }
+            PermissionModel::ServiceManaged => Err(Refusal::NotPermitted(
+                "only the management account and delegated administrators may have service-managed sets".to_owned(),
+            )),
+        }
+    }
+}
+
+impl Access {
+    /// Workers can assume the administration roles of every account, so a caller may name only
+    /// its own account's usual one, and those in `grants`.
+    pub fn check_role(&self, caller: &Caller, set: &StackSet, grants: &[(AccountId, RoleArn)]) -> Result<(), Refusal> {
+        let Some(role) =
+            set.settings.administration_role.as_ref().filter(|_| !self.is_management_admin(&caller.principal))
+        else {
+            return Ok(());
+        };
+        let account = self.acting(caller)?;
+        let own = Scope { administrator: account.clone(), ..set.scope.clone() };
+        if role.as_str() == own.usual_administration_role() || grants.contains(&(account.clone(), role.clone())) {
+            return Ok(());
+        }
+        Err(Refusal::NotPermitted(format!(
+            "the administration role {role} has not been granted to account {account}; an admin can run `stackfleet grant add {account} {role}`"
+        )))
+    }
+}

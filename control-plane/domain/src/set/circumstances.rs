@@ -1,0 +1,37 @@
+//! What a change to a set is checked against, besides the set itself.
+
+use std::collections::BTreeMap;
+
+use super::definition::Definition;
+use super::dependencies::Peer;
+use crate::ids::Revision;
+use crate::organization::Organization;
+use crate::refusal::Refusal;
+use crate::targets::Population;
+
+/// Definitions by their revision.
+pub type History = BTreeMap<Revision, Definition>;
+
+/// What a request meets, besides its set.
+#[derive(Debug, Clone, Copy)]
+pub struct Circumstances<'a> {
+    pub organization: Option<&'a Organization>,
+    pub population: &'a Population,
+    /// Needed only if the request names dependencies.
+    pub peers: &'a [Peer],
+    /// Needed only for a rollback.
+    pub history: &'a History,
+}
+
+impl<'a> Circumstances<'a> {
+    /// No organization, no instances and no other sets.
+    pub const NONE: Circumstances<'static> =
+        Circumstances { organization: None, population: &Population::new(), peers: &[], history: &History::new() };
+
+    /// What a service-managed set needs.
+    pub(crate) fn trusted(&self) -> Result<&'a Organization, Refusal> {
+        Some(self.organization.ok_or(Refusal::NoOrganization)?)
+            .filter(|known| known.access.is_trusted)
+            .ok_or(Refusal::NoTrustedAccess)
+    }
+}

@@ -1,0 +1,152 @@
+//! What a set deploys. Each change makes a new, immutable revision of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use stackfleet_template::{Capability, Template};
+
+use super::patch::SetPatch;
+use crate::ids::Digest;
+use crate::refusal::Refusal;
+use crate::values::{Environment, Tags, Value, ValueChanges, ValueSource, Values, check_stack_tags, effective_values};
+
+/// The template of a set that is to get its own from a stack, until it has. It is never deployed.
+pub const AWAITED_TEMPLATE: &str = "Description: To be read from an imported stack\nResources: {Nothing: {Type: AWS::CloudFormation::WaitConditionHandle}}\n";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub template: Digest,
+    pub values: Values,
+    pub capabilities: BTreeSet<Capability>,
+    pub tags: Tags,
+    pub environment: Environment,
+}
+
+impl Definition {
+    pub(crate) fn blank(template: Digest) -> Self {
+        Self {
+            template,
+            values: Values::default(),
+            capabilities: BTreeSet::new(),
+            tags: Tags::new(),
+            environment: Environment::default(),
+        }
+    }
+
+    /// Whether the set still waits for the template of the stack that it is made from.
+    pub fn is_awaited(&self) -> bool {
+        self.template == Digest::of(AWAITED_TEMPLATE)
+    }
+
+    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    pub(crate) fn patched(
+        &self,
+        patch: &SetPatch,
+        template: &Template,
+        notices: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let changes = patch.values.clone().unwrap_or_else(ValueChanges::none);
+        changes.check_names(&self.values, template)?;
+        if let Some(name) = changes.lacks_previous(&self.values, template) {
+            return Err(Refusal::invalid("parameters", format!("`{name}` has no previous value to keep")));
+        }
+        let mut environment = patch
+            .environment
+            .as_ref()
+            .map_or_else(|| self.environment.clone(), |changes| changes.apply(&self.environment));
+        environment.parameter_defaults = environment.parameter_defaults.marked_by(template);
+        let patched = Self {
+            environment,
+            template: patch.template.clone().unwrap_or_else(|| self.template.clone()),
+            values: changes.apply(&self.values, template),
+            capabilities: patch.capabilities.clone().unwrap_or_else(|| self.capabilities.clone()),
+            tags: patch.tags.as_ref().map_or_else(|| self.tags.clone(), |changes| changes.apply(&self.tags)),
+        };
+        patched.check(template)?;
+
+        let dropped = self.values.iter().map(|(name, _)| name).filter(|name| patched.values.get(name).is_none());
+        let (omitted, undeclared): (Vec<_>, Vec<_>) =
+            dropped.filter(|name| !changes.cleared.contains(*name)).partition(|name| template.declares(name));
+        let untagged: Vec<_> =
+            self.tags.keys().filter(|key| !patched.tags.contains_key(*key)).map(String::as_str).collect();
+        let [had, has] = [self, &patched].map(|definition| &definition.environment);
+        let defaults = had
+            .parameter_defaults
+            .iter()
+            .map(|(name, _)| name)
+            .filter(|name| has.parameter_defaults.get(name).is_none());
+        let mappings =
+            had.resource_registry.keys().filter(|key| !has.resource_registry.contains_key(*key)).map(String::as_str);
+        for (names, what) in [
+            (defaults.chain(mappings).collect(), "dropped from the environment"),
+            (undeclared, "stored values dropped because the template no longer declares them"),
+            (omitted, "stored values dropped in favour of their defaults because they were not given again"),
+            (untagged, "tags dropped because they were not given again"),
+        ] {
+            notices.extend((!names.is_empty()).then(|| format!("{what}: {}", names.join(", "))));
+        }
+        Ok(patched)
+    }
+
+    /// Each parameter's value in force, with `upper` layers, weakest first, over the set's.
+    pub fn effective(
+        &self,
+        template: &Template,
+        upper: &[(ValueSource, &Values)],
+    ) -> Vec<(String, Value, ValueSource)> {
+        let own = [(ValueSource::Environment, &self.environment.parameter_defaults), (ValueSource::Set, &self.values)];
+        effective_values(template, &[&own, upper].concat())
+    }
+
+    /// Checks the values that a stack would get with `upper` laid over the set's.
+    pub(crate) fn check_with(&self, upper: &Values, template: &Template) -> Result<(), Refusal> {
+        self.environment
+            .parameter_defaults
+            .clone()
+            .declared_by(template)
+            .under(&self.values)
+            .under(upper)
+            .check(template)
+    }
+
+    /// The parameters whose values differ from what `other` gives them.
+    pub(crate) fn changed_values(&self, other: &Self, template: &Template) -> Vec<String> {
+        let before: BTreeMap<_, _> =
+            other.effective(template, &[]).into_iter().map(|(name, value, _)| (name, value)).collect();
+        let now = self.effective(template, &[]).into_iter();
+        now.filter(|(name, value, _)| before.get(name).is_none_or(|before| before.reveal() != value.reveal()))
+            .map(|(name, ..)| name)
+            .collect()
+    }
+
+    /// For people. Only explicit values count, so that it needs no template.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let parts = [
+            ("template", self.template != other.template),
+            ("capabilities", self.capabilities != other.capabilities),
+            ("tags", self.tags != other.tags),
+            ("environment", self.environment != other.environment),
+        ];
+        let names: BTreeSet<_> = self.values.iter().chain(other.values.iter()).map(|(name, _)| name).collect();
+        let changed = names.into_iter().filter(|name| self.values.get(name) != other.values.get(name));
+        let parts = parts.into_iter().filter(|(_, differs)| *differs).map(|(part, _)| part.to_owned());
+        parts.chain(changed.map(|name| format!("parameter {name}"))).collect()
+    }
+
+    /// Whether a stack deployed from `other` has this template and these values.
+    pub(crate) fn deploys_same_as(&self, other: &Self, template: &Template) -> bool {
+        (&self.template, &self.environment) == (&other.template, &other.environment)
+            && self.changed_values(other, template).is_empty()
+    }
+
+    fn check(&self, template: &Template) -> Result<(), Refusal> {
+        self.check_with(&Values::default(), template)?;
+        self.environment.check(template)?;
+        for (capability, needed_by) in template.required_capabilities() {
+            if !self.capabilities.iter().any(|given| given.covers(capability)) {
+                return Err(Refusal::MissingCapability { capability, needed_by });
+            }
+        }
+        check_stack_tags(&self.tags)
+    }
+}

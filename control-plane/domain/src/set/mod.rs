@@ -1,0 +1,22 @@
+//! A stack set: what it deploys, where it belongs, and how it rolls a change out.
+
+mod authorization;
+mod circumstances;
+mod definition;
+mod dependencies;
+mod patch;
+mod preferences;
+mod rules;
+mod settings;
+mod stack_set;
+mod waves;
+
+pub use self::circumstances::{Circumstances, History};
+pub use self::definition::{AWAITED_TEMPLATE, Definition};
+pub use self::dependencies::{Peer, dependency_order};
+pub use self::patch::{Edit, SetPatch};
+pub use self::preferences::{Amount, ConcurrencyMode, Preferences, RegionConcurrency};
+pub use self::rules::{Rules, TargetRule};
+pub use self::settings::{AutoDeployment, Settings};
+pub use self::stack_set::{SetStatus, StackSet};
+pub use self::waves::{Cohort, Wave};

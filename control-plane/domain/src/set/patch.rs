@@ -1,0 +1,60 @@
+//! A change to a set, as a request gives it.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stackfleet_template::Capability;
+
+use super::preferences::Preferences;
+use super::settings::AutoDeployment;
+use super::waves::Wave;
+use crate::access::PermissionModel;
+use crate::ids::{Digest, RoleArn, RoleName};
+use crate::values::{EnvironmentChanges, TagChanges, ValueChanges};
+
+/// A change to a set. What is absent is kept.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SetPatch {
+    pub template: Option<Digest>,
+    pub values: Option<ValueChanges>,
+    pub capabilities: Option<BTreeSet<Capability>>,
+    pub tags: Option<TagChanges>,
+    pub environment: Option<EnvironmentChanges>,
+    pub description: Option<String>,
+    /// Zero for none.
+    pub timeout_minutes: Option<u32>,
+    pub disable_rollback: Option<bool>,
+    pub default_preferences: Option<Preferences>,
+    pub permission_model: Option<PermissionModel>,
+    pub managed_execution: Option<bool>,
+    pub auto_deployment: Option<AutoDeployment>,
+    /// Names, ids or ARNs.
+    pub depends_on: Option<Vec<String>>,
+    pub administration_role: Edit<RoleArn>,
+    pub execution_role: Edit<RoleName>,
+    pub waves: Option<Vec<Wave>>,
+    pub rollback_on_failure: Option<bool>,
+    /// Zero for never.
+    pub drift_interval: Option<Duration>,
+}
+
+/// A change to a setting that can be empty. `Option<Option<T>>` would not survive being stored as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Edit<T> {
+    #[default]
+    Keep,
+    Clear,
+    Set(T),
+}
+
+impl<T: Clone> Edit<T> {
+    pub(super) fn on(&self, stored: Option<T>) -> Option<T> {
+        match self {
+            Self::Keep => stored,
+            Self::Clear => None,
+            Self::Set(value) => Some(value.clone()),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Where a set belongs: a manifest's target rules, and the units that it was deployed to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use stackfleet_template::Template;
+
+use super::circumstances::Circumstances;
+use super::stack_set::StackSet;
+use crate::access::PermissionModel;
+use crate::ids::{AccountId, Region, UnitId};
+use crate::organization::Organization;
+use crate::refusal::Refusal;
+use crate::targets::{AccountFilter, Audience, Rule, TargetSpec, Targets, check_regions, sorted};
+use crate::values::{Tags, Values};
+
+const MAX_RULES: usize = 1_000;
+
+/// One entry of a manifest's targets.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TargetRule {
+    pub audience: Audience,
+    /// Holds for the whole set, not just for this rule.
+    pub exclude: Vec<AccountId>,
+    /// An account must have all of these.
+    pub tags: Tags,
+    pub regions: Vec<Region>,
+    pub values: Values,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rules {
+    pub(crate) rules: Vec<Rule>,
+    /// Ascending, as are a rule's accounts.
+    excluded: Vec<AccountId>,
+}
+
+impl Rules {
+    /// `template` is the set's, and every rule's values must suit it.
+    pub(crate) fn check(
+        given: &[TargetRule],
+        set: &StackSet,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<(), Refusal> {
+        let context = set.target_context(circumstances);
+        Refusal::limit(given.iter().map(|rule| rule.audience.units.len().max(1)).sum(), MAX_RULES, "target rules")?;
+        for (index, rule) in given.iter().enumerate() {
+            let field = format!("targets[{index}]");
+            rule.audience.check(&field, &context)?;
+            set.driver.check_accounts(&format!("{field}.exclude"), &rule.exclude)?;
+            check_regions(&field, &rule.regions, &context)?;
+            if !rule.tags.is_empty() && context.organization.is_none() {
+                return Err(Refusal::NoOrganization);
+            }
+            if let Some((name, _)) =
+                rule.values.clone().declared_by(template).iter().find(|(_, value)| value.is_secret() && value.is_mask())
+            {
+                return Err(Refusal::invalid(
+                    format!("{field}.parameters"),
+                    format!("`{name}` is the mask; a rule needs the real value"),
+                ));
+            }
+            if !rule.values.is_empty() {
+                set.definition
+                    .check_with(&rule.values, template)
+                    .map_err(|refusal| Refusal::invalid(format!("{field}.parameters"), refusal))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn of_manifest(given: &[TargetRule], template: &Template) -> Self {
+        let expand = |given: &TargetRule| {
+            let (tags, values) = (given.tags.clone(), given.values.clone().declared_by(template));
+            let rules = given.audience.rules(&given.regions).into_iter();
+            rules.map(move |rule| Rule { tags: tags.clone(), values: values.clone(), is_from_manifest: true, ..rule })
+        };
+        Self {
+            rules: given.iter().flat_map(expand).collect(),
+            excluded: sorted(given.iter().flat_map(|rule| &rule.exclude).cloned()),
+        }
+    }
+
+    /// Also returns the named accounts that are dropped, because a service-managed set cannot deploy to them.
+    pub(crate) fn targets(
+        &self,
+        model: PermissionModel,
+        organization: Option<&Organization>,
+    ) -> Result<(Targets, BTreeSet<AccountId>), Refusal> {
+        let is_outsider = |id: &AccountId| {
+            model == PermissionModel::ServiceManaged && organization.and_then(|known| known.target(id)).is_none()
+        };
+        let mut grids: Vec<_> = self.rules.iter().map(|rule| rule.grid(organization)).collect();
+        let mut dropped = BTreeSet::new();
+        for grid in &mut grids {
+            grid.accounts.retain(|id| self.excluded.binary_search(id).is_err());
+            if grid.unit.is_none() {
+                dropped.extend(grid.accounts.extract_if(.., |id| is_outsider(id)));
+            }
+        }
+        Ok((Targets::new(grids)?, dropped))
+    }
+
+    /// The rules of a service-managed set that call for the account, by index.
+    pub(crate) fn covering(&self, account: &AccountId, organization: &Organization) -> Vec<usize> {
+        let Some(member) = organization.target(account).filter(|_| self.excluded.binary_search(account).is_err())
+        else {
+            return Vec::new();
+        };
+        let lineage: Vec<_> = organization.lineage(&member.parent).collect();
+        let covers = |rule: &Rule| {
+            rule.unit.as_ref().is_none_or(|unit| lineage.contains(&unit)) && rule.passes(account, Some(member))
+        };
+        (0..self.rules.len()).filter(|index| covers(&self.rules[*index])).collect()
+    }
+
+    /// One grid for each rule, of those of `accounts` that it calls for. They must be ascending.
+    pub(crate) fn targets_among(&self, accounts: &[AccountId], organization: &Organization) -> Targets {
+        let mut grids: Vec<_> = self.rules.iter().map(|rule| rule.grid_of(Vec::new())).collect();
+        for account in accounts {
+            self.covering(account, organization)
+                .into_iter()
+                .for_each(|index| grids[index].accounts.push(account.clone()));
+        }
+        Targets { grids }
+    }
+
+    /// As in AWS, only units and regions are remembered: not the filter, and not the overrides.
+    pub(crate) fn remember(&mut self, created: &Targets) -> Result<(), Refusal> {
+        for (unit, regions) in created.grids.iter().filter_map(|grid| Some((grid.unit.as_ref()?, &grid.regions))) {
+            let rule =
+                match self.rules.iter().position(|rule| !rule.is_from_manifest && rule.unit.as_ref() == Some(unit)) {
+                    Some(index) => &mut self.rules[index],
+                    None => self.rules.push_mut(Rule { unit: Some(unit.clone()), ..Rule::default() }),
+                };
+            for region in regions {
+                rule.regions.extend((!rule.regions.contains(region)).then(|| region.clone()));
+            }
+        }
+        Refusal::limit(self.rules.len(), MAX_RULES, "remembered targets")
+    }
+
+    /// A delete that names whole units takes them, and those below them, out of the set's targets.
+    pub(crate) fn forget(&mut self, deleted: &TargetSpec, organization: &Organization) {
+        if matches!(deleted.audience.filter, Some(AccountFilter::Intersection | AccountFilter::Difference)) {
+            return;
+        }
+        let is_named =
+            |unit: &UnitId| organization.lineage(unit).any(|ancestor| deleted.audience.units.contains(ancestor));
+        for rule in self.rules.iter_mut().filter(|rule| rule.unit.as_ref().is_some_and(is_named)) {
+            rule.regions.retain(|region| !deleted.all_regions && !deleted.regions.contains(region));
+        }
+        self.rules.retain(|rule| !rule.regions.is_empty());
+    }
+
+    /// The regions in which each unit is targeted.
+    pub fn units(&self) -> BTreeMap<&UnitId, BTreeSet<&Region>> {
+        let mut units = BTreeMap::<_, BTreeSet<_>>::new();
+        for rule in &self.rules {
+            rule.unit.iter().for_each(|unit| units.entry(unit).or_default().extend(&rule.regions));
+        }
+        units
+    }
+}

@@ -1,0 +1,144 @@
+//! How a set behaves. Changing these makes no revision and outdates no instance.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::circumstances::Circumstances;
+use super::dependencies::find_dependencies;
+use super::patch::SetPatch;
+use super::preferences::Preferences;
+use super::waves::Wave;
+use crate::access::{PermissionModel, Scope};
+use crate::feature::Features;
+use crate::ids::{RoleArn, RoleName, SetId};
+use crate::refusal::{Refusal, check_text};
+
+const DRIFT_INTERVALS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(366 * 24);
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    pub description: String,
+    pub disable_rollback: bool,
+    /// After which the cloud gives up on a stack. Zero leaves that to the cloud.
+    pub timeout_minutes: u32,
+    /// For operations that name no preferences of their own.
+    pub default_preferences: Preferences,
+    pub permission_model: PermissionModel,
+    /// Whether operations that do not conflict run together.
+    pub managed_execution: bool,
+    pub auto_deployment: AutoDeployment,
+    /// Sets that must reach an account before this one, and leave it after.
+    pub depends_on: Vec<SetId>,
+    pub administration_role: Option<RoleArn>,
+    pub execution_role: Option<RoleName>,
+    /// For changes to the whole set.
+    pub waves: Vec<Wave>,
+    /// Whether a new revision is taken back when its rollout exceeds the tolerance.
+    pub rollback_on_failure: bool,
+    /// Between checks for drift. Zero for none.
+    pub drift_interval: Duration,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AutoDeployment {
+    pub is_enabled: bool,
+    /// Whether an account that leaves keeps its stacks.
+    pub retain_stacks: bool,
+}
+
+impl Settings {
+    /// `own` is the set whose settings these are.
+    pub(crate) fn patched(
+        &self,
+        patch: &SetPatch,
+        own: &SetId,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Self, Refusal> {
+        let kept = self.clone();
+        let permission_model = patch.permission_model.unwrap_or(kept.permission_model);
+        let is_service_managed = permission_model == PermissionModel::ServiceManaged;
+        let settings = Self {
+            description: patch.description.clone().unwrap_or(kept.description),
+            disable_rollback: patch.disable_rollback.unwrap_or(kept.disable_rollback),
+            default_preferences: patch.default_preferences.clone().unwrap_or(kept.default_preferences),
+            timeout_minutes: patch.timeout_minutes.unwrap_or(kept.timeout_minutes),
+            permission_model,
+            managed_execution: patch.managed_execution.unwrap_or(kept.managed_execution),
+            auto_deployment: patch
+                .auto_deployment
+                .or(is_service_managed.then_some(kept.auto_deployment))
+                .unwrap_or_default(),
+            depends_on: match &patch.depends_on {
+                Some(names) => find_dependencies(names, own, permission_model, circumstances.peers)?,
+                None => kept.depends_on,
+            },
+            administration_role: patch.administration_role.on(kept.administration_role),
+            execution_role: patch.execution_role.on(kept.execution_role),
+            waves: patch.waves.clone().unwrap_or(kept.waves),
+            rollback_on_failure: patch.rollback_on_failure.unwrap_or(kept.rollback_on_failure),
+            drift_interval: patch.drift_interval.unwrap_or(kept.drift_interval),
+        };
+        check_text("description", &settings.description, 0..=1_024)?;
+        settings.default_preferences.check()?;
+        patch.waves.iter().try_for_each(|waves| Wave::check(waves, circumstances.organization))?;
+        if !settings.drift_interval.is_zero() && !DRIFT_INTERVALS.contains(&settings.drift_interval) {
+            return Err(Refusal::invalid("drift_interval", "it must be between a second and a year"));
+        }
+        if permission_model != self.permission_model && !circumstances.population.is_empty() {
+            return Err(Refusal::invalid("permission_model", "it cannot change while the set has instances"));
+        }
+        match settings.auto_deployment {
+            AutoDeployment { is_enabled: true, .. } if !is_service_managed => {
+                Err(Refusal::invalid("auto_deployment", "only a service-managed set can have it"))
+            }
+            AutoDeployment { is_enabled: false, retain_stacks: true } => {
+                Err(Refusal::invalid("auto_deployment", "it must be enabled to retain stacks on removal"))
+            }
+            _ => Ok(settings),
+        }
+    }
+
+    /// The names of those that differ from `other`'s, as a manifest has them.
+    pub(crate) fn differences(&self, other: &Self) -> Vec<&'static str> {
+        macro_rules! differing {
+            ($($field:ident: $name:literal),*) => {{
+                let Self { $($field),* } = self;
+                [$((*$field != other.$field).then_some($name)),*].into_iter().flatten().collect()
+            }};
+        }
+        differing!(
+            description: "description", disable_rollback: "disable_rollback", timeout_minutes: "timeout_minutes",
+            default_preferences: "preferences", permission_model: "permission_model",
+            managed_execution: "managed_execution", auto_deployment: "auto_deployment", depends_on: "depends_on",
+            administration_role: "administration_role_arn", execution_role: "execution_role_name", waves: "waves",
+            rollback_on_failure: "rollback_on_failure", drift_interval: "drift_interval"
+        )
+    }
+
+    /// Those that these settings use.
+    pub fn features(&self) -> Features {
+        #[cfg(feature = "test-feature")]
+        if self.description == crate::feature::TEST_DESCRIPTION {
+            return Features::from_iter([crate::feature::Feature::Test]);
+        }
+        Features::NONE
+    }
+
+    /// The role that workers assume first. With none, they assume the execution role directly.
+    pub fn administration_role(&self, scope: &Scope) -> Option<String> {
+        let usual = || scope.usual_administration_role();
+        let given = self.administration_role.as_ref().map(ToString::to_string);
+        given.or_else(|| (self.permission_model == PermissionModel::SelfManaged).then(usual))
+    }
+
+    /// The role that workers assume in each target account.
+    pub fn execution_role(&self) -> &str {
+        match (&self.execution_role, self.permission_model) {
+            (Some(role), _) => role.as_str(),
+            (None, PermissionModel::SelfManaged) => "AWSCloudFormationStackSetExecutionRole",
+            (None, PermissionModel::ServiceManaged) => "OrganizationAccountAccessRole",
+        }
+    }
+}

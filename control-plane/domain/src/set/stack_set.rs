@@ -1,0 +1,175 @@
+//! A stack set, and how it is created and changed.
+
+use std::collections::BTreeSet;
+
+use stackfleet_template::Template;
+use uuid::Uuid;
+
+use super::circumstances::Circumstances;
+use super::definition::Definition;
+use super::patch::SetPatch;
+use super::rules::Rules;
+use super::settings::Settings;
+use crate::access::{PermissionModel, Scope};
+use crate::driver::Driver;
+use crate::ids::{AccountId, OperationKey, Region, Revision, SetId, SetName};
+use crate::refusal::Refusal;
+use crate::targets::TargetContext;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum SetStatus {
+    Active,
+    Deleted,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StackSet {
+    pub scope: Scope,
+    pub name: SetName,
+    pub uuid: Uuid,
+    pub driver: Driver,
+    pub settings: Settings,
+    /// Empty unless it is service-managed.
+    pub rules: Rules,
+    pub revision: Revision,
+    pub definition: Definition,
+    /// The revisions that have this one's template and values. An instance on any of them is current.
+    pub current_revisions: BTreeSet<Revision>,
+}
+
+impl StackSet {
+    /// `template` is the one that `patch` names.
+    pub fn new(
+        scope: Scope,
+        id: SetId,
+        driver: Driver,
+        patch: &SetPatch,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Self, Refusal> {
+        let digest = patch.template.clone().ok_or_else(|| Refusal::invalid("template", "a new stack set needs one"))?;
+        driver.check_template(template)?;
+        let settings = Settings::default().patched(patch, &id, circumstances)?;
+        if settings.permission_model == PermissionModel::ServiceManaged {
+            circumstances.trusted()?;
+        }
+        Ok(Self {
+            scope,
+            name: id.name,
+            uuid: id.uuid,
+            driver,
+            definition: Definition::blank(digest).patched(patch, template, &mut Vec::new())?,
+            settings,
+            rules: Rules::default(),
+            revision: Revision(1),
+            current_revisions: BTreeSet::from([Revision(1)]),
+        })
+    }
+
+    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    pub fn patched(
+        &self,
+        patch: &SetPatch,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+        notices: &mut Vec<String>,
+    ) -> Result<Self, Refusal> {
+        let mut set = self.clone();
+        set.settings = self.settings.patched(patch, &self.id(), circumstances)?;
+        if set.settings.permission_model == PermissionModel::SelfManaged {
+            set.rules = Rules::default();
+        }
+        self.driver.check_template(template)?;
+        set.definition = self.definition.patched(patch, template, notices)?;
+        self.revised(set, template, circumstances)
+    }
+
+    /// With an earlier definition, as a new revision. `template` is that definition's.
+    pub(crate) fn rolled_back(
+        &self,
+        to: Revision,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Self, Refusal> {
+        let definition = circumstances.history.get(&to).filter(|definition| !definition.is_awaited());
+        let missing = || {
+            Refusal::invalid(
+                "revision",
+                match to {
+                    Revision(0) => "the set has no earlier one".to_owned(),
+                    Revision(number) => format!("the set has no revision {number} to return to"),
+                },
+            )
+        };
+        let definition = definition.ok_or_else(missing)?.clone();
+        let mut set = self.revised(Self { definition, ..self.clone() }, template, circumstances)?;
+        set.current_revisions.extend(set.revisions_like_this(circumstances));
+        Ok(set)
+    }
+
+    /// Those that have its very definition.
+    pub(crate) fn revisions_like_this(&self, circumstances: &Circumstances<'_>) -> BTreeSet<Revision> {
+        let alike = circumstances.history.iter().filter(|(_, definition)| **definition == self.definition);
+        alike.map(|(revision, _)| *revision).chain([self.revision]).collect()
+    }
+
+    /// Numbers `set`, which follows this one, if its definition is another.
+    fn revised(&self, mut set: Self, template: &Template, circumstances: &Circumstances<'_>) -> Result<Self, Refusal> {
+        let is_fixed = |name: &String| {
+            let existed =
+                set.definition.template == self.definition.template || self.definition.values.get(name).is_some();
+            existed
+                && !circumstances.population.is_empty()
+                && template.parameter(name).is_ok_and(|one| one.is_immutable)
+        };
+        if let Some(name) = set.definition.changed_values(&self.definition, template).into_iter().find(is_fixed) {
+            return Err(Refusal::invalid("parameters", format!("`{name}` is immutable, and the set has instances")));
+        }
+        if set.definition != self.definition {
+            set.revision = Revision(self.revision.0 + 1);
+            if !set.definition.deploys_same_as(&self.definition, template) {
+                set.current_revisions.clear();
+            }
+            set.current_revisions.insert(set.revision);
+        }
+        Ok(set)
+    }
+
+    /// Whether both would deploy the same things in the same way, whatever their history.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (self.driver, &self.settings, &self.definition) == (other.driver, &other.settings, &other.definition)
+    }
+
+    pub fn check_driver(&self, requested: Option<Driver>) -> Result<(), Refusal> {
+        match requested {
+            Some(requested) if requested != self.driver => Err(Refusal::invalid(
+                "driver",
+                format!("the set's stacks belong to the {} driver; make a new set for {requested}", self.driver),
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn target_context<'a>(&'a self, circumstances: &Circumstances<'a>) -> TargetContext<'a> {
+        TargetContext {
+            driver: self.driver,
+            permission_model: self.settings.permission_model,
+            home_region: &self.scope.home_region,
+            population: circumstances.population,
+            organization: circumstances.organization,
+        }
+    }
+
+    pub fn id(&self) -> SetId {
+        SetId { name: self.name.clone(), uuid: self.uuid }
+    }
+
+    /// The name for a new instance's stack. It depends on the operation, so that an instance
+    /// that is created again does not take over a stack that was retained.
+    pub fn new_stack_name(&self, operation: OperationKey, account: &AccountId, region: &Region) -> String {
+        let uuid = Uuid::new_v5(&self.uuid, format!("{}/{account}/{region}", operation.0).as_bytes());
+        // Stack names may have 128 characters.
+        format!("StackSet-{:.82}-{uuid}", self.name)
+    }
+}

@@ -1,0 +1,139 @@
+//! Groups of targets that go one after the other.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::preferences::{Amount, Preferences};
+use crate::ids::{AccountId, Region, UnitId, WaveName};
+use crate::organization::Organization;
+use crate::refusal::Refusal;
+use crate::targets::{MAX_REGIONS, Rule, Targets, sorted};
+use crate::values::Tags;
+
+const MAX_WAVES: usize = 20;
+const MAX_UNITS: usize = 1_000;
+const LONGEST_BAKE: Duration = Duration::from_hours(30 * 24);
+
+/// A target belongs to the first wave that takes it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wave {
+    pub name: WaveName,
+    /// An account must be one of these or be under one of the next, unless both are empty.
+    pub accounts: Vec<AccountId>,
+    pub units: Vec<UnitId>,
+    pub tags: Tags,
+    /// All if empty.
+    pub regions: Vec<Region>,
+    /// The most that it takes in each region.
+    pub size: Option<Amount>,
+    pub preferences: Preferences,
+    /// The wait after it.
+    pub bake: Duration,
+    /// Before it.
+    pub needs_approval: bool,
+}
+
+/// A wave with its accounts, as they were when the operation started.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cohort {
+    pub(crate) wave: Wave,
+    /// Ascending. Absent if it takes any.
+    accounts: Option<Vec<AccountId>>,
+}
+
+impl Wave {
+    /// It takes every target.
+    pub fn named(name: WaveName) -> Self {
+        Self {
+            name,
+            accounts: Vec::new(),
+            units: Vec::new(),
+            tags: Tags::new(),
+            regions: Vec::new(),
+            size: None,
+            preferences: Preferences::default(),
+            bake: Duration::ZERO,
+            needs_approval: false,
+        }
+    }
+
+    fn takes_any_account(&self) -> bool {
+        self.accounts.is_empty() && self.units.is_empty() && self.tags.is_empty()
+    }
+
+    fn takes_all(&self) -> bool {
+        self.takes_any_account() && self.regions.is_empty() && self.size.is_none()
+    }
+
+    /// A unit that is mistyped must be refused: its accounts would go with the rest, past their approval.
+    pub(crate) fn check(waves: &[Self], organization: Option<&Organization>) -> Result<(), Refusal> {
+        Refusal::limit(waves.len(), MAX_WAVES, "waves")?;
+        let mut names = BTreeSet::new();
+        for (index, wave) in waves.iter().enumerate() {
+            let invalid = |problem: String| Err(Refusal::invalid(format!("waves[{index}]"), problem));
+            Refusal::limit(wave.units.len(), MAX_UNITS, "organizational units")?;
+            Refusal::limit(wave.regions.len(), MAX_REGIONS, "regions")?;
+            wave.preferences.check().or_else(|refusal| invalid(refusal.to_string()))?;
+            if organization.is_none() && !(wave.units.is_empty() && wave.tags.is_empty()) {
+                return Err(Refusal::NoOrganization);
+            } else if let Some(unit) =
+                wave.units.iter().find(|unit| !organization.is_some_and(|known| known.has_unit(unit)))
+            {
+                return invalid(format!("the organization has no unit {unit}"));
+            } else if !names.insert(&wave.name) {
+                return invalid(format!("another wave is named {}", wave.name));
+            } else if matches!(wave.size, Some(Amount::Count(0) | Amount::Percentage(0 | 101..))) {
+                return invalid("it must take a count of 1 or more, or 1% to 100%".to_owned());
+            } else if wave.bake > LONGEST_BAKE {
+                return invalid("it may bake for at most 30 days".to_owned());
+            } else if wave.takes_all() && index + 1 < waves.len() {
+                return invalid("it takes every target, and leaves none for the waves after it".to_owned());
+            } else if wave.name == WaveName::rest() && !wave.takes_all() {
+                return invalid("the name `rest` is for a last wave that takes all that is left".to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds a last wave for the targets that none takes.
+    pub(crate) fn cohorts(waves: &[Self], organization: Option<&Organization>) -> Vec<Cohort> {
+        let rest = waves.last().filter(|last| !last.takes_all()).map(|_| Self::named(WaveName::rest()));
+        let cohort =
+            |wave: Self| Cohort { accounts: (!wave.takes_any_account()).then(|| wave.members(organization)), wave };
+        waves.iter().cloned().chain(rest).map(cohort).collect()
+    }
+
+    /// The waves as they were given.
+    pub(crate) fn of_cohorts(cohorts: &[Cohort]) -> Vec<Self> {
+        let added = Self::named(WaveName::rest());
+        cohorts.iter().map(|cohort| cohort.wave.clone()).filter(|wave| *wave != added).collect()
+    }
+
+    fn members(&self, organization: Option<&Organization>) -> Vec<AccountId> {
+        let tagged = Rule { tags: self.tags.clone(), ..Rule::default() };
+        let root = organization.filter(|_| self.accounts.is_empty() && self.units.is_empty()).map(|known| &known.root);
+        let of_units = self.units.iter().chain(root).map(|unit| Rule { unit: Some(unit.clone()), ..tagged.clone() });
+        let named = Rule { only: Some(sorted(self.accounts.iter().cloned())), ..tagged.clone() };
+        sorted(of_units.chain([named]).flat_map(|rule| rule.grid(organization).accounts))
+    }
+}
+
+impl Cohort {
+    /// A canary with a mistyped account, tag or region would be passed without a word, and so would its bake.
+    /// `all` are the operation's regions, and `targets` is absent if it works on every instance there.
+    pub(crate) fn miss_notice(&self, all: &[Region], targets: Option<&Targets>) -> Option<String> {
+        let takes_one = |region: &Region| {
+            let is_target = |account| targets.is_none_or(|targets| targets.contains(account, region));
+            (self.wave.regions.is_empty() || self.wave.regions.contains(region))
+                && self.accounts.as_ref().is_none_or(|accounts| accounts.iter().any(is_target))
+        };
+        (!all.is_empty() && !all.iter().any(takes_one))
+            .then(|| format!("wave {} takes none of the targets, so it guards nothing", self.wave.name))
+    }
+
+    pub(crate) fn has(&self, account: &AccountId) -> bool {
+        self.accounts.as_ref().is_none_or(|accounts| accounts.binary_search(account).is_ok())
+    }
+}

@@ -1,0 +1,61 @@
+//! One test of which accounts and regions are targets. Requests, manifests and waves all come down to these.
+
+use serde::{Deserialize, Serialize};
+
+use super::grid::{Grid, IfMissing};
+use crate::ids::{AccountId, Region, UnitId};
+use crate::organization::{Member, Organization};
+use crate::values::{Tags, Values};
+
+/// An account must pass every test that it has.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Rule {
+    pub unit: Option<UnitId>,
+    pub only: Option<Vec<AccountId>>,
+    pub except: Vec<AccountId>,
+    pub tags: Tags,
+    pub regions: Vec<Region>,
+    pub values: Values,
+    /// Under such a rule an account that moves is updated in place. Under others it is deployed anew.
+    pub is_from_manifest: bool,
+}
+
+impl Rule {
+    /// Every test but that of the unit.
+    pub fn passes(&self, account: &AccountId, member: Option<&Member>) -> bool {
+        self.only.as_ref().is_none_or(|only| only.binary_search(account).is_ok())
+            && self.except.binary_search(account).is_err()
+            && self.tags.iter().all(|(key, value)| member.is_some_and(|member| member.tags.get(key) == Some(value)))
+    }
+
+    pub fn grid(&self, organization: Option<&Organization>) -> Grid {
+        let accounts = match (&self.unit, organization) {
+            (Some(unit), Some(organization)) => organization
+                .targets_under(unit)
+                .filter(|(id, member)| self.passes(id, Some(member)))
+                .map(|(id, _)| id.clone())
+                .collect(),
+            (Some(_), None) => Vec::new(),
+            (None, _) => {
+                let member = |id| organization.and_then(|organization| organization.accounts().get(id));
+                self.only
+                    .iter()
+                    .flatten()
+                    .filter(|id| self.tags.is_empty() || self.passes(id, member(id)))
+                    .cloned()
+                    .collect()
+            }
+        };
+        self.grid_of(accounts)
+    }
+
+    pub fn grid_of(&self, accounts: Vec<AccountId>) -> Grid {
+        Grid {
+            accounts,
+            regions: self.regions.clone(),
+            unit: self.unit.clone(),
+            values: self.values.clone(),
+            if_missing: IfMissing::Create,
+        }
+    }
+}

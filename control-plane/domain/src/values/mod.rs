@@ -1,0 +1,17 @@
+//! Parameter values and tags: how they are kept, changed and layered, and how they take other sets' outputs.
+
+mod environment;
+mod output_refs;
+mod precedence;
+mod sticky;
+mod tags;
+mod value;
+
+pub use self::environment::{Environment, EnvironmentChanges};
+pub use self::output_refs::{Neighbours, Outputs};
+pub use self::precedence::ValueSource;
+pub(crate) use self::precedence::effective_values;
+pub use self::sticky::{Given, ValueChanges};
+pub(crate) use self::tags::check_stack_tags;
+pub use self::tags::{TagChanges, Tags};
+pub use self::value::{OutputRef, Value, Values};

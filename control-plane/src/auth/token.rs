@@ -1,0 +1,39 @@
+//! Bearer tokens, and the AWS access keys that are derived from them.
+
+use std::path::Path;
+
+use stackfleet_domain::ids::Digest;
+
+use crate::secret_file;
+
+const SHORTEST_TOKEN: usize = 24;
+
+/// Has no `Debug`. It is random and long, so a plain hash protects it.
+pub(crate) struct Token(pub String);
+
+impl Token {
+    pub fn random() -> Self {
+        Self(format!("sft_{}", secret_file::random()))
+    }
+
+    /// Makes the file if there is none.
+    pub fn from_file(path: &Path) -> std::result::Result<Self, String> {
+        secret_file::create(path, &Self::random().0)?;
+        match &secret_file::read(path)?[..] {
+            [token] if token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                Ok(Self(token.clone()))
+            }
+            _ => Err(format!("{} must hold one random token of at least {SHORTEST_TOKEN} characters", path.display())),
+        }
+    }
+
+    pub fn hash(&self) -> String {
+        Digest::of(&self.0).to_string()
+    }
+
+    /// Its id and its secret, from neither of which the token follows.
+    pub fn access_key(&self) -> (String, String) {
+        let derived = |purpose: &str| Digest::of(&format!("{purpose}:{}", self.0));
+        (format!("SF{:.18}", derived("id")).to_uppercase(), format!("{:.40}", derived("secret")))
+    }
+}

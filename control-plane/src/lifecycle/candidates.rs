@@ -1,0 +1,81 @@
+//! Pages through the accounts that a selection has to decide on. Surveys, plans and listing all read them from here.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use stackfleet_domain::ids::{AccountId, Region, SetKey};
+use stackfleet_domain::instance::{Instance, InstanceFilter};
+use stackfleet_domain::operation::{Selection, Survey};
+use stackfleet_domain::rollout::AccountPage;
+
+use super::starting::Resolved;
+use super::{CHUNK, Deploying, output_refs};
+use crate::store::instances::{self, AccountRange};
+use crate::store::{Result, Transaction};
+
+pub(crate) struct Candidates<'a> {
+    /// Absent for a set that is not stored yet.
+    pub set: Option<SetKey>,
+    pub selection: &'a Selection,
+    pub deploying: Deploying<'a>,
+    /// Those that are left. The first has been read up to and including the account `after`.
+    pub regions: VecDeque<Region>,
+    pub after: Option<AccountId>,
+}
+
+/// Each account comes with its instance, if it has one.
+pub(crate) type Page = AccountPage<Option<Instance>>;
+
+impl<'a> Candidates<'a> {
+    /// All of them, region after region.
+    pub fn of(Resolved { stored, loaded, start, template }: Resolved<'a>) -> Self {
+        Self {
+            set: stored.map(|stored| stored.key),
+            selection: &start.selection,
+            deploying: Deploying::of(start, template),
+            regions: start.selection.regions(&loaded.population).into(),
+            after: None,
+        }
+    }
+
+    /// The next chunk, and the region that it is of.
+    pub async fn next(&mut self, tx: &mut Transaction) -> Result<Option<(Region, Page)>> {
+        let (Some(region), after) = (self.regions.front().cloned(), self.after.as_ref()) else { return Ok(None) };
+        let named = self.selection.candidates(&region, after, CHUNK);
+        let mut existing = match (self.set, &named) {
+            (None, _) => Vec::new(),
+            (Some(set), Some(accounts)) => instances::by_accounts(tx, set, &region, accounts).await?,
+            (Some(set), None) => {
+                let range = AccountRange { set, region: &region, after, until: None };
+                instances::page(tx, range, &InstanceFilter::default(), CHUNK).await?
+            }
+        };
+        if self.selection.is_manifest() {
+            let offered = output_refs::offered(tx, self.deploying, &existing.iter().collect::<Vec<_>>()).await?;
+            existing.iter_mut().zip(&offered).for_each(|(instance, offered)| instance.note_inputs(offered));
+        }
+        let mut accounts: BTreeMap<_, _> = named.into_iter().flatten().map(|account| (account.clone(), None)).collect();
+        accounts.extend(existing.into_iter().map(|instance| (instance.account.clone(), Some(instance))));
+        self.after = accounts.keys().next_back().filter(|_| accounts.len() == CHUNK).cloned();
+        if self.after.is_none() {
+            self.regions.pop_front();
+        }
+        Ok(Some((region, Page { accounts: accounts.into_iter().collect(), resume_after: self.after.clone() })))
+    }
+
+    /// What the selection would pick now. It stops early once `is_enough` holds.
+    pub async fn survey(
+        mut self,
+        tx: &mut Transaction,
+        is_enough: fn(&Survey) -> bool,
+    ) -> crate::error::Result<Survey> {
+        let mut survey = Survey::default();
+        while !is_enough(&survey)
+            && let Some((region, page)) = self.next(tx).await?
+        {
+            for (account, instance) in &page.accounts {
+                survey.note(&region, &self.selection.choose(account, &region, instance.as_ref())?, instance.as_ref());
+            }
+        }
+        Ok(survey)
+    }
+}

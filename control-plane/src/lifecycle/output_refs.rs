@@ -1,0 +1,54 @@
+//! Looks up the outputs that parameters take from other sets.
+
+use std::collections::{BTreeMap, HashMap};
+
+use stackfleet_domain::instance::Instance;
+use stackfleet_domain::values::Values;
+
+use super::Deploying;
+use crate::store::{Result, Transaction, instances, sets};
+
+/// For each instance, what its parameters that take outputs come to now, or why one cannot.
+pub(crate) async fn offered(
+    tx: &mut Transaction,
+    Deploying { scope, execution, definition, template }: Deploying<'_>,
+    all: &[&Instance],
+) -> Result<Vec<std::result::Result<Values, String>>> {
+    let has_sources = |values: &Values| values.sources().next().is_some();
+    let is_general = execution.changes_overrides() || has_sources(&definition.values);
+    let wanted = |instance: &&Instance| {
+        let may_want = is_general || has_sources(&instance.placement.values) || has_sources(&instance.overrides);
+        if may_want && execution.takes_inputs() {
+            execution.values_for(instance, definition, template)
+        } else {
+            Values::default()
+        }
+    };
+    let wanted: Vec<_> = all.iter().map(wanted).collect();
+    let mut asked = BTreeMap::<_, Vec<_>>::new();
+    for (instance, values) in all.iter().zip(&wanted) {
+        values.sources().for_each(|set| asked.entry((set, &instance.region)).or_default().push(&instance.account));
+    }
+    let mut found = HashMap::new();
+    for ((name, region), accounts) in asked {
+        // A set that the callers of this one could not see must not be read through it.
+        let source = sets::find(tx, scope, name, None).await?;
+        let Some(source) =
+            source.filter(|source| execution.settings.permission_model.may_read(source.set.settings.permission_model))
+        else {
+            continue;
+        };
+        let theirs = instances::by_accounts(tx, source.key, region, &accounts).await?;
+        let mut outputs =
+            instances::outputs(tx, theirs.iter().map(|instance| instance.key).collect::<Vec<_>>()).await?;
+        found.extend(
+            theirs
+                .into_iter()
+                .filter_map(|one| Some(((name.clone(), one.region, one.account), outputs.remove(&one.key)?))),
+        );
+    }
+    let inputs = all.iter().zip(&wanted).map(|(instance, values)| {
+        values.inputs(&|set| found.get(&(set.clone(), instance.region.clone(), instance.account.clone())))
+    });
+    Ok(inputs.collect())
+}

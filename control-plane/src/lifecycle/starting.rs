@@ -1,0 +1,115 @@
+//! Starts operations: at once if nothing is in their way, or when their turn comes.
+
+use stackfleet_domain::access::{CallAs, Caller};
+use stackfleet_domain::ids::{AccountId, OperationKey, Stamp, Time};
+use stackfleet_domain::operation::{Action, OperationStatus, Start, check_prune_prerequisite, resolve};
+use stackfleet_domain::set::StackSet;
+use stackfleet_template::Template;
+
+use super::ending::unsuccessful;
+use super::listing::Listing;
+use super::{Deploying, LoadedCircumstances, queueing};
+use crate::cache::Caches;
+use crate::error::Error;
+use crate::store::operations::{self, End, Operation};
+use crate::store::rollouts::{self, Running};
+use crate::store::sets::{self, StoredSet};
+use crate::store::{Result, Transaction, credentials, organization, queue};
+
+/// A request that has been resolved against its set.
+#[derive(Clone, Copy)]
+pub(crate) struct Resolved<'a> {
+    /// Absent if the request creates the set, and that is not stored yet.
+    pub stored: Option<&'a StoredSet>,
+    pub loaded: &'a LoadedCircumstances,
+    pub start: &'a Start,
+    /// The template of the set in `start`.
+    pub template: &'a Template,
+}
+
+/// Stores the set as the request leaves it, and lists the first targets.
+pub(crate) async fn start(
+    tx: &mut Transaction,
+    key: OperationKey,
+    resolved: Resolved<'_>,
+    stamp: Stamp<'_>,
+) -> Result<()> {
+    let Resolved { stored, loaded, start, template } = resolved;
+    let stored = stored.expect("a set is stored before its first operation starts");
+    let now = stamp.at;
+    if start.execution.action != Action::Preview {
+        sets::update(tx, stored, &start.set, stamp).await?;
+    }
+    operations::mark_running(tx, key, start, now).await?;
+    let mut rollout = start.rollout(&loaded.population);
+    let deploying = Deploying::of(start, template);
+    let listing =
+        Listing { operation: key, set_key: stored.key, set: &start.set, selection: &start.selection, deploying };
+    listing.advance(tx, &mut rollout).await?;
+    let workers = start.execution.worker_requirement(start.set.driver);
+    rollouts::insert(tx, stored.key, &Running { key, workers, served_at: now, leases_issued: 0, rollout }).await
+}
+
+/// Starts a queued operation, fails it, or notes what it has to wait for. Returns whether it ended.
+pub(crate) async fn reconsider(tx: &mut Transaction, caches: &Caches, key: OperationKey, now: Time) -> Result<bool> {
+    match try_start(tx, caches, key, now).await {
+        Ok(()) => Ok(false),
+        Err(Error::Store(error)) => Err(error),
+        Err(refusal) => {
+            let end = End { key, status: OperationStatus::Failed, reason: refusal.to_string(), rollout: None };
+            operations::end(tx, &[end], now).await.map(|()| true)
+        }
+    }
+}
+
+async fn try_start(tx: &mut Transaction, caches: &Caches, key: OperationKey, now: Time) -> crate::error::Result<()> {
+    let operation = operations::get(tx, key).await?;
+    let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, key).await?);
+    let loaded = LoadedCircumstances::of_request(tx, caches, &stored, &request).await?;
+    let scope = request.conflict_scope(&stored.set, loaded.organization.as_deref());
+    let blocker = queueing::blocker(tx, &stored, key, &scope).await?;
+    queue::place(tx, key, &scope, blocker).await?;
+    if blocker.is_some() {
+        return Ok(());
+    }
+
+    if let Some(prerequisite) = request.prune_prerequisite() {
+        let Operation { id, status, .. } = operations::get(tx, prerequisite).await?;
+        check_prune_prerequisite(&id, status)?;
+    }
+    let template = caches.templates.get(tx, request.template(&stored.set, &loaded.circumstances())).await?;
+    let mut resolved = resolve(&request, operation.action, &stored.set, &template, &loaded.circumstances())?;
+    check_role(tx, &operation, &resolved.set).await?;
+    for prerequisite in request.change.movement().into_iter().flat_map(|movement| &movement.after) {
+        let prerequisite = operations::get(tx, *prerequisite).await?;
+        let name = sets::get(tx, prerequisite.set).await?.set.name;
+        resolved
+            .execution
+            .held_back
+            .extend(unsuccessful_accounts(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
+    }
+    let stamp = Stamp { by: &operation.requested_by, at: now };
+    let resolved = Resolved { stored: Some(&stored), loaded: &loaded, start: &resolved, template: &template };
+    Ok(start(tx, key, resolved, stamp).await?)
+}
+
+/// The role that was checked at submission may not be the one that the set has now, nor still be granted.
+async fn check_role(tx: &mut Transaction, operation: &Operation, set: &StackSet) -> crate::error::Result<()> {
+    if operation.is_automatic || set.settings.administration_role.is_none() {
+        return Ok(());
+    }
+    // The server's own principals are not stored, and may use any role.
+    let Some(credential) = credentials::by_name(tx, &operation.requested_by).await? else { return Ok(()) };
+    let (principal, home_region) = (credential.principal.into(), set.scope.home_region.clone());
+    let caller = Caller { principal, account: None, call_as: CallAs::Itself, home_region };
+    Ok(organization::access(tx).await?.check_role(&caller, set, &credentials::grants(tx).await?)?)
+}
+
+/// The accounts in which an automatic operation failed, or that it never got to.
+async fn unsuccessful_accounts(tx: &mut Transaction, operation: &Operation) -> Result<Vec<AccountId>> {
+    if operation.rollout.is_some() {
+        return Ok(unsuccessful(tx, operation).await?.into_values().flatten().collect());
+    }
+    let request = operations::request(tx, operation.key).await?;
+    Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect())
+}

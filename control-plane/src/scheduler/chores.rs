@@ -1,0 +1,64 @@
+//! The second part of a step: the work that needs no worker, such as starting queued operations and listing targets.
+
+use stackfleet_domain::rollout::Need;
+
+use super::dispatch::instances_of;
+use super::step::Step;
+use crate::lifecycle::listing::Listing;
+use crate::lifecycle::{CHUNK, starting};
+use crate::store::{Result, queue, rollouts};
+
+/// How many operations a step starts, and for how many it does a chunk of work of its own.
+const CHORES_PER_STEP: usize = 8;
+
+impl Step<'_> {
+    /// Does a chunk of what rollouts need that no worker can do.
+    pub(super) async fn do_chores(&mut self) -> Result<()> {
+        if self.memory.should_look_around {
+            (self.memory.may_have_lost_tasks, self.memory.may_have_wanting) = (true, true);
+            self.start_queued().await?;
+            let waiting = rollouts::with_chores(&mut self.tx, self.writes.now, self.parked, CHORES_PER_STEP).await?;
+            self.effects.has_more |= waiting.len() == CHORES_PER_STEP;
+            self.writes.add(waiting);
+        }
+        let mut waiting: Vec<_> =
+            self.writes.all().filter(|one| one.has_chores()).map(|one| (one.served_at, one.key)).collect();
+        waiting.sort_unstable();
+        let now = self.writes.now;
+        for (_, key) in waiting.into_iter().take(CHORES_PER_STEP) {
+            let context = self.memory.contexts.get(&mut self.tx, key).await?;
+            let running = self.writes.running(key)?;
+            running.served_at = now;
+            match running.rollout.need() {
+                Need::ListTargets => {
+                    let selection = self.memory.contexts.selection(&mut self.tx, key).await?;
+                    let (set, deploying) = (&context.set, context.deploying());
+                    let listing =
+                        Listing { operation: key, set_key: context.set_key, set, selection: &selection, deploying };
+                    listing.advance(&mut self.tx, &mut running.rollout).await.map_err(|error| error.of(key))?;
+                }
+                Need::MarkCancelled => {
+                    let positions = running.rollout.mark_cancelled(CHUNK as u32);
+                    let targets = self.memory.contexts.targets(&mut self.tx, key, positions).await?;
+                    let instances = instances_of(&mut self.tx, targets.iter()).await.map_err(|error| error.of(key))?;
+                    for (target, instance) in targets.iter().zip(instances) {
+                        self.writes.cancel(&context, target, &instance)?;
+                    }
+                }
+                Need::FreeSlots | Need::Outcomes | Need::HoldLifted | Need::End => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn start_queued(&mut self) -> Result<()> {
+        let unblocked = queue::unblocked(&mut self.tx, self.parked, CHORES_PER_STEP).await?;
+        self.effects.has_more |= !unblocked.is_empty();
+        for key in unblocked {
+            let caches = &self.memory.contexts.caches;
+            let has_ended = starting::reconsider(&mut self.tx, caches, key, self.writes.now).await;
+            self.never_started.extend(has_ended.map_err(|error| error.of(key))?.then_some(key));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,189 @@
+//! The first part of a step: what workers have said since the last one, and which of them have fallen silent.
+
+use std::time::Duration;
+
+use stackfleet_domain::instance::{InstanceChange, Outcome, TaskValues};
+use stackfleet_domain::operation::Action;
+
+use super::context::Context;
+use super::dispatch::instances_of;
+use super::fleet::Worker;
+use super::pending_writes::Ending;
+use super::protocol::{FromWorker, Hello, Input, ToWorker};
+use super::step::Step;
+use crate::lifecycle::CHUNK;
+use crate::metrics::METRICS;
+use crate::store::leases::{self, Lease, LeaseId};
+use crate::store::sessions::{self, NewSession, SessionId, WorkerStatus};
+use crate::store::{Result, stack_events};
+
+impl Step<'_> {
+    pub(super) async fn take_in(&mut self, inputs: Vec<Input>, term: Duration) -> Result<()> {
+        let (mut heartbeats, mut reports, mut elapsed) = (Vec::new(), Vec::new(), None);
+        let mut heard = Vec::new();
+        for input in inputs {
+            let is_routine = matches!(
+                input,
+                Input::Worker(_, FromWorker::Heartbeat(_) | FromWorker::Reports(_) | FromWorker::Events(_))
+            );
+            self.memory.should_look_around |= !is_routine;
+            match input {
+                Input::Wake => {}
+                Input::Tick(time) => elapsed = Some(time),
+                Input::Worker(session, FromWorker::Hello(hello)) => self.welcome(session, hello, term).await?,
+                Input::Worker(session, message) => {
+                    let Some(worker) = self.memory.fleet.workers.get_mut(&session) else {
+                        self.effects.closed.push(session);
+                        continue;
+                    };
+                    match message {
+                        FromWorker::Heartbeat(sequence) => heartbeats.push((session, sequence)),
+                        FromWorker::Reports(outcomes) => {
+                            // The worker keeps a report that is not acknowledged, and sends it on its next stream.
+                            for (lease, outcome) in
+                                outcomes.into_iter().filter(|(lease, _)| !self.parked.contains(&lease.operation()))
+                            {
+                                self.dispatches.entry(session).or_default().0.push(lease);
+                                if let Some(since) = worker.held.remove(&lease) {
+                                    METRICS.task_seconds.observe(self.writes.now.since(since).as_secs_f64());
+                                    reports.push((lease, outcome, worker.profile.name.clone()));
+                                }
+                            }
+                        }
+                        FromWorker::Events(told) => {
+                            heard.extend(told.into_iter().filter(|(lease, _)| worker.held.contains_key(lease)))
+                        }
+                        FromWorker::Drain => {
+                            worker.is_draining = true;
+                            sessions::set_status(&mut self.tx, session, WorkerStatus::Draining).await?;
+                        }
+                        FromWorker::Disconnected | FromWorker::Hello(_) => self.disconnect(session).await?,
+                    }
+                }
+            }
+        }
+        // They are only for people to watch, and must not make a step long.
+        heard.truncate(CHUNK);
+        stack_events::insert(&mut self.tx, &heard, self.writes.now).await?;
+        self.record(reports).await?;
+        self.answer(heartbeats).await?;
+        if let Some(elapsed) = elapsed {
+            self.memory.contexts.age(elapsed);
+            self.reap(elapsed).await?;
+        }
+        Ok(())
+    }
+
+    /// Settles the difference between what the worker holds and what the store says that it holds.
+    async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
+        let Hello { profile, stream, mut held, is_draining } = hello;
+        // It was held up on its way. Tasks that it does not list may be running by now.
+        if sessions::stream_of(&mut self.tx, &profile.worker).await?.is_some_and(|latest| latest > stream) {
+            self.close(session);
+            return Ok(());
+        }
+        let earlier = sessions::remove_worker(&mut self.tx, &profile.worker).await?;
+        sessions::insert(&mut self.tx, NewSession { id: session, stream, profile: &profile, term }, self.writes.now)
+            .await?;
+        if is_draining {
+            sessions::set_status(&mut self.tx, session, WorkerStatus::Draining).await?;
+        }
+        let kept = leases::resume(&mut self.tx, &profile.worker, session, &held).await?;
+        if let Some(earlier) = earlier {
+            leases::take_back(&mut self.tx, earlier).await?;
+            self.close(earlier);
+        }
+        tracing::info!(worker = profile.name, slots = profile.slots, resumed = kept.len(), "worker connected");
+        let worker = Worker::new(profile, &kept, is_draining, self.writes.now);
+        held.retain(|lease| !worker.held.contains_key(lease));
+        self.memory.fleet.workers.insert(session, worker);
+        self.effects.messages.push((session, ToWorker::Welcome { term, revoked: held }));
+        Ok(())
+    }
+
+    /// A worker that holds tasks keeps its session: it may be alive, and still changing stacks.
+    async fn disconnect(&mut self, session: SessionId) -> Result<()> {
+        if self.close(session).is_some_and(|worker| worker.held.is_empty()) {
+            sessions::remove(&mut self.tx, &[session]).await?;
+        }
+        sessions::set_status(&mut self.tx, session, WorkerStatus::Disconnected).await
+    }
+
+    pub(super) fn close(&mut self, session: SessionId) -> Option<Worker> {
+        // Its leases may have changed hands.
+        self.memory.cache.forget();
+        self.effects.closed.push(session);
+        self.memory.fleet.workers.remove(&session)
+    }
+
+    async fn record(&mut self, mut reports: Vec<(LeaseId, Outcome, String)>) -> Result<()> {
+        reports.sort_by_cached_key(|(id, ..)| *id);
+        let ids = reports.iter().map(|(id, ..)| *id).collect();
+        let ended = self.memory.cache.take_leases(&mut self.tx, ids).await?;
+        self.writes.load(&mut self.tx, &mut self.memory.cache, ended.iter().map(|lease| lease.operation)).await?;
+        let mut reports = reports.into_iter();
+        for lease in ended {
+            let Some((_, outcome, worker)) = reports.find(|(id, ..)| *id == lease.id) else { continue };
+            let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
+            let values = self.values_sent(&context, &lease, &outcome).await?;
+            let revision = context.execution.revision;
+            let mut ending =
+                Ending { target: lease.target, outcome, revision, values, attempts: lease.attempt, worker: &worker };
+            if context.execution.action == Action::Import {
+                self.conclude_import(&context, &mut ending).await?;
+            }
+            self.writes.record(&context, ending)?;
+        }
+        Ok(())
+    }
+
+    /// The values that a task was sent with. If it has deployed them, the overrides that it left out are dropped.
+    async fn values_sent(&mut self, context: &Context, lease: &Lease, outcome: &Outcome) -> Result<TaskValues> {
+        let execution = &context.execution;
+        let has_deployed = InstanceChange::after(execution.action, execution.revision, outcome.verdict).deploys();
+        if !has_deployed || lease.values.is_some() && !lease.drops_overrides {
+            return Ok(lease.values.clone().unwrap_or_default());
+        }
+        let instance = instances_of(&mut self.tx, [&lease.target].into_iter()).await?.remove(0);
+        let values = instance.task_values(&context.revision.template);
+        self.writes.values.push((instance.key, values.overrides.clone(), instance.inputs));
+        Ok(values)
+    }
+
+    async fn answer(&mut self, heartbeats: Vec<(SessionId, u64)>) -> Result<()> {
+        if heartbeats.is_empty() {
+            return Ok(());
+        }
+        let ids: Vec<_> = heartbeats.iter().map(|(session, _)| *session).collect();
+        let ended = self.memory.cache.ended_sessions(&mut self.tx, &ids).await?;
+        sessions::beat(&mut self.tx, ids).await?;
+        for (session, sequence) in heartbeats {
+            if !ended.contains(&session) {
+                self.effects.messages.push((session, ToWorker::Heartbeat(sequence)));
+            } else {
+                self.close(session);
+            }
+        }
+        Ok(())
+    }
+
+    async fn reap(&mut self, elapsed: Duration) -> Result<()> {
+        let mut silent = self.memory.liveness.observe(sessions::pulses(&mut self.tx).await?, elapsed);
+        if !silent.is_empty() {
+            // A call that began just within the term may still take effect.
+            let calls = sessions::longest_calls(&mut self.tx, silent.iter().map(|(session, _)| *session)).await?;
+            silent.retain(|(session, overdue)| calls.get(session).is_none_or(|call| overdue >= call));
+        }
+        let lost: Vec<_> = silent.into_iter().map(|(session, _)| session).collect();
+        if !lost.is_empty() {
+            let workers = sessions::remove(&mut self.tx, &lost).await?;
+            let tasks = leases::mark_lost(&mut self.tx, &lost).await?.len();
+            METRICS.lost_leases.inc_by(tasks as u64);
+            tracing::warn!(?workers, tasks, "workers fell silent; their tasks will be leased again");
+            for session in lost {
+                self.close(session);
+            }
+        }
+        Ok(())
+    }
+}

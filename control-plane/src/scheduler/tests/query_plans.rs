@@ -1,0 +1,86 @@
+//! No statement of a rollout, or of watching one, reads a table that grows with instances or history.
+
+use stackfleet_domain::ids::Region;
+use stackfleet_domain::instance::{DetailedStatus, InstanceFilter, ResultStatus};
+use stackfleet_domain::operation::Change;
+use stackfleet_domain::targets::TargetSpec;
+
+use super::rig::{LEASE, Rig, account, failure, set, success};
+use super::window;
+use crate::store::test_databases::{Database, on_both_databases};
+use crate::store::testing::TestStore;
+use crate::store::{Store, explain};
+
+const LARGE_TABLES: [&str; 6] = ["instance", "result", "target_chunk", "event", "stack_event", "operation_request"];
+
+async fn work(store: &Store) {
+    let mut rig = Rig::new(store);
+    rig.create("set", 20, window(3)).await;
+    let lost = rig.connect("lost", &[]).await;
+    let task = rig.tasks(lost).remove(0);
+    rig.report(lost, &task, success()).await;
+    let session = rig.connect("worker", &[]).await;
+    rig.pass(LEASE, &[session]).await;
+
+    for filter in [
+        InstanceFilter::default(),
+        InstanceFilter { account: Some(account(3)), ..Default::default() },
+        InstanceFilter { detail: Some(DetailedStatus::Failed), ..Default::default() },
+    ] {
+        rig.service
+            .list_instances(
+                &set("set"),
+                crate::service::InstanceQuery { filter, last_operation: None, with_outputs: true },
+                None,
+                10,
+            )
+            .await
+            .unwrap();
+    }
+    rig.service.describe_instance(&set("set"), account(0), Region::default_home()).await.unwrap();
+    for status in [None, Some(ResultStatus::Failed)] {
+        rig.service.list_results(&set("set"), None, status, 0, 10).await.unwrap();
+    }
+    for task in rig.tasks(session) {
+        rig.report(session, &task, failure()).await;
+    }
+    let instances = vec![(account(0), Region::default_home())];
+    let targets = TargetSpec { instances, ..TargetSpec::default() };
+    rig.submit("set", Change::DeleteInstances { targets, retain_stacks: false }).await;
+    for task in rig.tasks(session) {
+        rig.report(session, &task, success()).await;
+    }
+}
+
+on_both_databases!(hot_statements_scan_no_large_table, a_page_reads_no_further_than_it_must);
+
+async fn hot_statements_scan_no_large_table(database: Database) {
+    let store = TestStore::new(database).await;
+    let plans = explain::of(work(&store)).await;
+    for hot in ["INSERT INTO instance", "UPDATE instance", "DELETE FROM instance", "DELETE FROM lease"] {
+        assert!(plans.keys().any(|statement| statement.starts_with(hot)), "{hot} did not run");
+    }
+    let scanning: Vec<_> = (plans.iter())
+        .filter(|(statement, plan)| {
+            let is_by_lease_id = statement.contains("FROM lease WHERE id");
+            let is_large =
+                |table: &String| LARGE_TABLES.contains(&table.as_str()) || is_by_lease_id && table == "lease";
+            plan.scanned.iter().any(is_large)
+        })
+        .map(|(statement, _)| statement)
+        .collect();
+    // This one stops at its limit, and shows that a scan would be seen.
+    assert_eq!(scanning, ["SELECT account, id FROM instance ORDER BY id DESC LIMIT ?"]);
+}
+
+async fn a_page_reads_no_further_than_it_must(database: Database) {
+    let store = TestStore::new(database).await;
+    let plans = explain::of(work(&store)).await;
+    for (statement, plan) in plans.iter().filter(|(statement, _)| statement.contains("LIMIT")) {
+        let is_large = LARGE_TABLES.iter().any(|table| statement.contains(&format!("FROM {table} ")));
+        assert!(!(is_large && plan.sorts), "{statement}\n{}", plan.text);
+    }
+    assert!(plans.values().any(|plan| plan.sorts), "a sort would not be seen");
+    let (_, failures) = plans.iter().find(|(statement, _)| statement.contains("<> 'SUCCEEDED'")).unwrap();
+    assert!(failures.text.contains("result_exceptions"), "{}", failures.text);
+}

@@ -1,0 +1,223 @@
+//! Connections and transactions: the part of the store that knows which database it talks to.
+
+use std::future::poll_fn;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use sqlx::migrate::Migrator;
+use sqlx::postgres::PgConnectOptions;
+use sqlx::sqlite::{SqliteConnectOptions, SqliteJournalMode};
+use sqlx::{Connection, PgConnection, SqliteConnection};
+use stackfleet_domain::feature::Features;
+
+use super::keys::{self, Keys};
+use super::sql::{Sql, flush};
+use super::{postgres, sqlite};
+use crate::secret_file;
+use crate::store::{Result, StoreError};
+
+pub(crate) const READERS: u32 = 8;
+/// How long to wait for a connection or for the write lock before giving up on a request.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub(crate) struct Store {
+    pools: Pools,
+    keys: Arc<Keys>,
+    /// The number of this version's last migration.
+    schema: i64,
+}
+
+#[derive(Clone)]
+enum Pools {
+    Sqlite { writer: Arc<sqlite::Pool>, readers: Arc<sqlite::Pool> },
+    Postgres(postgres::Pools),
+}
+
+/// Rolls back when dropped.
+pub(crate) struct Transaction {
+    pub(super) open: Open,
+    pub(super) keys: Arc<Keys>,
+    pub(super) deferred: Vec<Sql>,
+    /// Absent if it only reads.
+    turn: Option<Turn>,
+    /// The oldest schema that could write when it began. Zero if it only reads.
+    pub(super) oldest_schema: i64,
+    /// Those that the values it has written use.
+    pub(super) stored_features: Features,
+}
+
+/// A write transaction's place among those of all replicas. Numbers count only within an era.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Turn {
+    pub(super) era: i64,
+    pub(super) number: i64,
+}
+
+pub(super) enum Open {
+    Sqlite(sqlite::Transaction),
+    Postgres(postgres::Transaction),
+}
+
+/// It accepts the migrations of a newer version. Those say themselves whether this one can go on.
+fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
+    migrator.set_ignore_missing(true);
+    let schema = migrator.iter().map(|migration| migration.version).max().unwrap_or(0);
+    (migrator, schema)
+}
+
+impl Store {
+    /// Connects, and creates or migrates the schema. Without `key_file`, SQLite has one beside it.
+    pub async fn open(url: &str, key_file: Option<&Path>) -> Result<Self> {
+        let mut store = Self::connect(url).await?;
+        let mut tx = store.write().await?;
+        let beside = store.file_beside("key");
+        if let (Some(path), None) = (&beside, key_file)
+            && keys::in_use(&mut tx).await?.is_empty()
+        {
+            secret_file::create(path, &secret_file::random()).map_err(StoreError::Key)?;
+        }
+        if let Some(path) = key_file.or(beside.as_deref()) {
+            store.keys = Arc::new(Keys::read(path)?);
+        }
+        tx.keys = store.keys.clone();
+        keys::enrol(&mut tx).await?;
+        tx.commit().await.map(|()| store)
+    }
+
+    /// The same database, as a server of another release would use it.
+    #[cfg(test)]
+    pub fn with_schema(&self, schema: i64) -> Self {
+        Self { schema, ..self.clone() }
+    }
+
+    pub fn would_create(url: &str) -> bool {
+        url.starts_with("sqlite:") && SqliteConnectOptions::from_str(url).is_ok_and(|one| !one.get_filename().exists())
+    }
+
+    /// A digest that nobody without the key could work out, and so could not test guesses against.
+    pub fn keyed_digest(&self, text: String) -> String {
+        stackfleet_domain::ids::Digest::of(&self.keys.seal(text)).to_string()
+    }
+
+    /// The name of SQLite's file, with another extension.
+    pub fn file_beside(&self, extension: &str) -> Option<PathBuf> {
+        let Pools::Sqlite { writer, .. } = &self.pools else { return None };
+        Some(writer.path().with_extension(extension))
+    }
+
+    async fn connect(url: &str) -> Result<Self> {
+        match url.split_once(':') {
+            Some(("sqlite", path))
+                if path.contains(":memory:") || path.contains("mode=memory") || path.trim_matches('/').is_empty() =>
+            {
+                Err(StoreError::InMemory)
+            }
+            Some(("sqlite", _)) => Self::open_sqlite(SqliteConnectOptions::from_str(url)?).await,
+            Some(("postgres" | "postgresql", _)) => Self::open_postgres(PgConnectOptions::from_str(url)?).await,
+            _ => Err(StoreError::UnknownScheme),
+        }
+    }
+
+    async fn open_sqlite(options: SqliteConnectOptions) -> Result<Self> {
+        // It holds parameter values. Its log gets the same mode, and SQLite reports what goes wrong here.
+        let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
+        let options = options.busy_timeout(PATIENCE).create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        let mut connection = SqliteConnection::connect_with(&options).await?;
+        let (migrator, schema) = tolerant(sqlx::migrate!("migrations/sqlite"));
+        // The migrator takes no lock on SQLite, and two servers may start at once.
+        let mut lock = connection.begin_with("BEGIN IMMEDIATE").await?;
+        migrator.run_direct(None, &mut *lock, false).await?;
+        lock.commit().await?;
+        connection.close().await?;
+        let path = options.get_filename();
+        let pools = Pools::Sqlite { writer: sqlite::Pool::writer(path), readers: sqlite::Pool::readers(path) };
+        Ok(Self { pools, keys: Arc::new(Keys::none()), schema })
+    }
+
+    async fn open_postgres(options: PgConnectOptions) -> Result<Self> {
+        // A pool would retry a refused connection in silence, and then blame itself.
+        let mut connection = PgConnection::connect_with(&options).await?;
+        let (migrator, schema) = tolerant(sqlx::migrate!("migrations/postgres"));
+        migrator.run_direct(None, &mut connection, false).await?;
+        connection.close().await?;
+        Ok(Self { pools: Pools::Postgres(postgres::Pools::new(options)), keys: Arc::new(Keys::none()), schema })
+    }
+
+    /// For work of many statements. On SQLite it leaves the runtime once between two waits, and not
+    /// for each statement, which would keep dozens of threads busy with taking over from each other.
+    pub async fn host<T>(&self, work: impl Future<Output = T>) -> T {
+        let mut work = Box::pin(work);
+        match self.pools {
+            Pools::Sqlite { .. } => poll_fn(|context| sqlite::blocking(|| work.as_mut().poll(context))).await,
+            Pools::Postgres(_) => work.await,
+        }
+    }
+
+    /// Waits for the write lock. It fails if the database holds something that only newer servers know.
+    pub async fn write(&self) -> Result<Transaction> {
+        let (open, turn, oldest_schema) = match &self.pools {
+            Pools::Sqlite { writer, .. } => {
+                let transaction = writer.begin().await?;
+                let (turn, oldest_schema) = (transaction.take_turn()?, transaction.oldest_schema()?);
+                (Open::Sqlite(transaction), turn, oldest_schema)
+            }
+            Pools::Postgres(pools) => {
+                let (transaction, turn, oldest_schema) = pools.write().await?;
+                (Open::Postgres(transaction), turn, oldest_schema)
+            }
+        };
+        if oldest_schema > self.schema {
+            return Err(StoreError::TooNew);
+        }
+        Ok(Transaction { turn: Some(turn), oldest_schema, ..self.transaction(open) })
+    }
+
+    /// One consistent snapshot. It holds up no writer.
+    pub async fn read(&self) -> Result<Transaction> {
+        let open = match &self.pools {
+            Pools::Sqlite { readers, .. } => Open::Sqlite(readers.begin().await?),
+            Pools::Postgres(pools) => Open::Postgres(pools.read().await?),
+        };
+        Ok(self.transaction(open))
+    }
+
+    fn transaction(&self, open: Open) -> Transaction {
+        let keys = self.keys.clone();
+        Transaction { open, keys, deferred: Vec::new(), turn: None, oldest_schema: 0, stored_features: Features::NONE }
+    }
+
+    pub async fn close(&self) {
+        match &self.pools {
+            // The writer goes last, so that it can fold the write-ahead log into the file.
+            Pools::Sqlite { writer, readers } => {
+                readers.close().await;
+                writer.close().await;
+            }
+            Pools::Postgres(pools) => pools.close().await,
+        }
+    }
+}
+
+impl Transaction {
+    pub fn turn(&self) -> Option<Turn> {
+        self.turn
+    }
+
+    /// Whether nobody can have written between that turn and this one.
+    pub fn follows(&self, earlier: Option<Turn>) -> bool {
+        earlier.is_some_and(|Turn { era, number }| self.turn == Some(Turn { era, number: number + 1 }))
+    }
+
+    pub async fn commit(mut self) -> Result<()> {
+        super::schema::raise_oldest(&mut self).await?;
+        flush(&mut self).await?;
+        match self.open {
+            Open::Sqlite(transaction) => transaction.commit(),
+            Open::Postgres(transaction) => transaction.commit().await,
+        }
+    }
+}

@@ -1,0 +1,154 @@
+//! The stream of changes. Each row is written with its change, and ids rise in the order of commits.
+
+use std::ops::RangeInclusive;
+
+use stackfleet_domain::ids::{OperationId, OperationKey, Revision, SetKey, Stamp, Time};
+use stackfleet_domain::operation::{Action, OperationStatus};
+
+use crate::store::engine::column::{Row, ToCell};
+use crate::store::engine::schema::Table;
+use crate::store::engine::sql::{change, insert_rows, query};
+use crate::store::{Result, Transaction};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+pub enum Kind {
+    SetCreated,
+    SetUpdated,
+    SetDeleted,
+    OperationRequested,
+    OperationStarted,
+    OperationSteered,
+    OperationEnded,
+    InstanceChanged,
+}
+
+#[derive(Clone)]
+pub struct Event {
+    pub id: i64,
+    pub set: SetKey,
+    pub kind: Kind,
+    pub actor: String,
+    pub at: Time,
+    pub operation: Option<OperationKey>,
+    pub operation_id: Option<OperationId>,
+    pub action: Option<Action>,
+    pub revision: Option<Revision>,
+    pub status: Option<OperationStatus>,
+    pub detail: Option<String>,
+    /// Of the operation's results.
+    pub sequences: Option<(u32, u32)>,
+}
+
+/// One step's outcomes in one operation.
+pub struct Outcomes {
+    pub set: SetKey,
+    pub operation: OperationKey,
+    pub revision: Revision,
+    pub actor: String,
+    pub sequences: RangeInclusive<u32>,
+}
+
+pub(super) async fn of_set(tx: &mut Transaction, set: SetKey, kind: Kind, stamp: Stamp<'_>) -> Result<()> {
+    change(
+        Table::Event,
+        "INSERT INTO event (set_id, kind, actor, happened_at, revision)
+         SELECT id, ?, ?, ?, revision FROM stack_set WHERE id = ?",
+    )
+    .reading(&[Table::StackSet])
+    .bind(kind)
+    .bind(stamp.by)
+    .bind(stamp.at)
+    .bind(set)
+    .execute(tx)
+    .await
+}
+
+pub(super) struct OperationEvent<'a> {
+    pub kind: Kind,
+    pub detail: &'a str,
+    /// Without one, the event is put down to whoever asked for the operation.
+    pub actor: Option<&'a str>,
+    pub at: Time,
+}
+
+impl OperationEvent<'_> {
+    pub fn new(kind: Kind, at: Time) -> Self {
+        Self { kind, detail: "", actor: None, at }
+    }
+}
+
+pub(super) async fn of_operation(
+    tx: &mut Transaction,
+    operation: OperationKey,
+    OperationEvent { kind, detail, actor, at }: OperationEvent<'_>,
+) -> Result<()> {
+    change(
+        Table::Event,
+        "INSERT INTO event (set_id, kind, actor, happened_at, operation, revision, status, detail)
+         SELECT set_id, ?, COALESCE(?, requested_by), ?, id, revision, status, ? FROM operation WHERE id = ?",
+    )
+    .reading(&[Table::Operation])
+    .bind(kind)
+    .bind(actor)
+    .bind(at)
+    .bind(detail)
+    .bind(operation)
+    .execute(tx)
+    .await
+}
+
+pub(super) async fn of_endings(tx: &mut Transaction, operations: &[OperationKey]) -> Result<()> {
+    change(Table::Event, "INSERT INTO event (set_id, kind, actor, happened_at, operation, revision, status, detail)
+         SELECT set_id, ?, requested_by, ended_at, id, revision, status, reason FROM operation WHERE id IN ? ORDER BY id").reading(&[Table::Operation])
+    .bind(Kind::OperationEnded)
+    .list(operations)
+    .execute(tx)
+    .await
+}
+
+pub async fn of_outcomes(tx: &mut Transaction, all: impl Iterator<Item = &Outcomes>, now: Time) -> Result<()> {
+    let row = |Outcomes { set, operation, revision, actor, sequences }: &Outcomes| {
+        [set.cell(), operation.cell(), revision.cell(), actor.cell(), sequences.start().cell(), sequences.end().cell()]
+    };
+    let columns = ["set_id", "operation", "revision", "actor", "first_sequence", "last_sequence"];
+    insert_rows(Table::Event, columns, all.map(row))
+        .with("kind", Kind::InstanceChanged)
+        .with("happened_at", now)
+        .execute(tx)
+        .await
+}
+
+pub async fn from(tx: &mut Transaction, first: i64, most: usize) -> Result<Vec<Event>> {
+    let read = |row: &mut Row| {
+        Ok(Event {
+            id: row.take()?,
+            set: row.take()?,
+            kind: row.take()?,
+            actor: row.take()?,
+            at: row.take()?,
+            operation: row.take()?,
+            operation_id: row.take()?,
+            action: row.take()?,
+            revision: row.take()?,
+            status: row.take()?,
+            detail: row.take()?,
+            sequences: row.take::<Option<_>>()?.zip(row.take()?),
+        })
+    };
+    query(
+        &[Table::Event, Table::Operation],
+        "SELECT event.id, event.set_id, kind, actor, happened_at, event.operation, public_id, action, event.revision,
+             event.status, detail, first_sequence, last_sequence
+         FROM event LEFT JOIN operation ON operation.id = event.operation
+         WHERE event.id >= ? ORDER BY event.id LIMIT ?",
+    )
+    .bind(first)
+    .bind(most)
+    .rows(tx, read)
+    .await
+}
+
+pub async fn last_pruned(tx: &mut Transaction) -> Result<i64> {
+    query(&[Table::Installation], "SELECT last_pruned_event FROM installation").one(tx, Row::take).await
+}

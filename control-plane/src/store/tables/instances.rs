@@ -1,0 +1,345 @@
+//! Stack instances. Everything here takes or gives a bounded batch.
+
+use std::collections::{BTreeMap, HashSet};
+
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, SetKey, SetName};
+use stackfleet_domain::instance::{
+    Deployed, Instance, InstanceFilter, InstanceState, Inventory, RecordChange, ResourceDrift, StateUpdate,
+};
+use stackfleet_domain::operation::{Layers, MOST_LAYERS};
+use stackfleet_domain::targets::Placement;
+use stackfleet_domain::values::{Outputs, Values};
+
+use super::sets;
+use crate::store::engine::column::{Json, Row, ToCell};
+use crate::store::engine::schema::Table;
+use crate::store::engine::sql::{Sql, change, insert_rows, query, update_rows};
+use crate::store::{Result, Transaction};
+
+pub struct NewInstance {
+    pub account: AccountId,
+    pub stack_name: String,
+    pub placement: Placement,
+}
+
+/// What one operation has done to one instance.
+pub struct Changed {
+    pub key: InstanceKey,
+    pub operation: OperationKey,
+    pub change: RecordChange,
+}
+
+/// Where an instance is.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    pub account: &'a AccountId,
+    pub region: &'a Region,
+}
+
+/// Some of a set's instances in one region: those of the accounts above `after`, up to and including `until`.
+#[derive(Clone, Copy)]
+pub struct AccountRange<'a> {
+    pub set: SetKey,
+    pub region: &'a Region,
+    pub after: Option<&'a AccountId>,
+    pub until: Option<&'a AccountId>,
+}
+
+fn select() -> Sql {
+    query(
+        &[Table::Instance],
+        "SELECT id, account, region, stack_name, stack_id, rule_values, unit, is_departed, overrides,
+            deployed_revision, deployed_rule_values, deployed_overrides, status, detail, reason, last_operation,
+            drift_status, drift_checked_at, inputs, is_intact
+         FROM instance",
+    )
+}
+
+fn read(row: &mut Row) -> Result<Instance> {
+    Ok(Instance {
+        key: row.take()?,
+        account: row.take()?,
+        region: row.take()?,
+        stack_name: row.take()?,
+        stack_id: row.take()?,
+        placement: Placement { values: row.take()?, unit: row.take()?, is_departed: row.take()? },
+        overrides: row.take()?,
+        deployed_revision: row.take()?,
+        deployed_values: row.take::<Values>()?.under(&row.take()?),
+        state: InstanceState {
+            status: row.take()?,
+            detail: row.take()?,
+            reason: row.take()?,
+            last_operation: row.take()?,
+        },
+        drift: row.take::<Option<_>>()?.unwrap_or_default(),
+        drift_checked_at: row.take()?,
+        inputs: row.take()?,
+        is_intact: row.take()?,
+    })
+}
+
+pub async fn by_keys(tx: &mut Transaction, keys: &[InstanceKey]) -> Result<Vec<Instance>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    select().push("WHERE id IN ?").list(keys).rows(tx, read).await
+}
+
+pub async fn by_accounts(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    accounts: &[&AccountId],
+) -> Result<Vec<Instance>> {
+    let (Some(first), Some(last)) = (accounts.iter().min(), accounts.iter().max()) else { return Ok(Vec::new()) };
+    // Mostly there are few others among them, and then one pass costs far less than a lookup for each.
+    let most = 2 * accounts.len();
+    let span =
+        select().push("WHERE set_id = ? AND region = ? AND account >= ? AND account <= ? ORDER BY account LIMIT ?");
+    let wanted: HashSet<_> = accounts.iter().copied().collect();
+    // The others are not decoded: one of them may be damaged.
+    let read_wanted = |row: &mut Row| {
+        let account: AccountId = row.peek(1)?;
+        Ok((wanted.contains(&account).then(|| read(row)).transpose()?, account))
+    };
+    let rows = span.bind(set).bind(region).bind(first).bind(last).bind(most).rows(tx, read_wanted).await?;
+    let reached = rows.get(most - 1).map(|(_, account)| account.clone());
+    let mut found: Vec<_> = rows.into_iter().filter_map(|(instance, _)| instance).collect();
+    let Some(reached) = reached else { return Ok(found) };
+    let rest: Vec<_> = wanted.into_iter().filter(|account| **account > reached).collect();
+    if rest.is_empty() {
+        return Ok(found);
+    }
+
+    // Given a list for an index's last column, PostgreSQL would scan the whole region.
+    let keys = query(
+        &[Table::Instance],
+        "SELECT (SELECT id FROM instance WHERE set_id = ? AND region = ? AND account = list.value) FROM ?",
+    )
+    .bind(set)
+    .bind(region)
+    .list_table(rest);
+    let keys: Vec<_> = keys.column::<Option<InstanceKey>>(tx).await?.into_iter().flatten().collect();
+    found.extend(by_keys(tx, &keys).await?);
+    Ok(found)
+}
+
+/// In order of account. `filter` is applied to the stored state, and its region is ignored.
+pub async fn page(
+    tx: &mut Transaction,
+    AccountRange { set, region, after, until }: AccountRange<'_>,
+    filter: &InstanceFilter,
+    most: usize,
+) -> Result<Vec<Instance>> {
+    (select().push("WHERE set_id = ? AND region = ?").bind(set).bind(region))
+        .push_some("AND account > ?", after)
+        .push_some("AND account <= ?", until)
+        .push_some("AND account = ?", filter.account.as_ref())
+        .push_some("AND status = ?", filter.status)
+        .push_some("AND detail = ?", filter.detail)
+        .push_some("AND COALESCE(drift_status, 'NOT_CHECKED') = ?", filter.drift)
+        .push_some("AND last_operation = ?", filter.last_operation)
+        .push_some("AND deployed_revision = ?", filter.deployed_revision)
+        .push("ORDER BY account LIMIT ?")
+        .bind(most)
+        .rows(tx, read)
+        .await
+}
+
+/// Of the `most` accounts that come next, the last one and their number.
+pub async fn stretch(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    after: Option<&AccountId>,
+    most: usize,
+) -> Result<(Option<AccountId>, usize)> {
+    query(
+        &[Table::Instance],
+        "SELECT MAX(account), COUNT(*) FROM (SELECT account FROM instance WHERE set_id = ? AND region = ?",
+    )
+    .bind(set)
+    .bind(region)
+    .push_some("AND account > ?", after)
+    .push("ORDER BY account LIMIT ?) AS stretch")
+    .bind(most)
+    .one(tx, |row| Ok((row.take()?, row.take()?)))
+    .await
+}
+
+/// The large parts, which lists leave out.
+pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs, Inventory, Vec<ResourceDrift>)> {
+    query(&[Table::Instance], "SELECT outputs, inventory, resource_drifts FROM instance WHERE id = ?")
+        .bind(key)
+        .one(tx, |row| Ok((row.take()?, row.take_json::<Option<_>>()?.unwrap_or_default(), row.take()?)))
+        .await
+}
+
+/// Of those that have been deployed.
+pub async fn outputs(
+    tx: &mut Transaction,
+    keys: impl IntoIterator<Item = InstanceKey>,
+) -> Result<BTreeMap<InstanceKey, Outputs>> {
+    let select =
+        query(&[Table::Instance], "SELECT id, outputs FROM instance WHERE id IN ? AND deployed_revision IS NOT NULL")
+            .list(keys);
+    Ok(select.rows(tx, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
+}
+
+/// Each combination of rule values and overrides that the set's instances have.
+pub async fn layers(tx: &mut Transaction, set: SetKey) -> Result<Vec<Layers>> {
+    query(
+        &[Table::Instance],
+        "SELECT account, region, rule_values, overrides FROM instance WHERE id IN (
+             SELECT MIN(id) FROM instance WHERE set_id = ? AND (rule_values IS NOT NULL OR overrides IS NOT NULL)
+             GROUP BY rule_values, overrides LIMIT ?)",
+    )
+    .bind(set)
+    .bind(MOST_LAYERS)
+    .rows(tx, |row| {
+        Ok(Layers { account: row.take()?, region: row.take()?, rule_values: row.take()?, overrides: row.take()? })
+    })
+    .await
+}
+
+/// The set of this driver that has a stack of this name there.
+pub async fn owner(
+    tx: &mut Transaction,
+    driver: Driver,
+    Place { account, region }: Place<'_>,
+    stack_name: &str,
+) -> Result<Option<SetName>> {
+    query(
+        &[Table::StackSet, Table::Instance],
+        "SELECT name FROM stack_set WHERE driver = ?
+         AND (SELECT stack_name FROM instance WHERE set_id = stack_set.id AND region = ? AND account = ?) = ?",
+    )
+    .bind(driver)
+    .bind(region)
+    .bind(account)
+    .bind(stack_name)
+    .optional(tx, Row::take)
+    .await
+}
+
+pub async fn adopt(tx: &mut Transaction, key: InstanceKey, stack_name: &str, overrides: &Values) -> Result<()> {
+    let update =
+        change(Table::Instance, "UPDATE instance SET stack_name = ?, overrides = ?, rule_values = NULL WHERE id = ?");
+    update.bind(stack_name).bind(overrides).bind(key).execute(tx).await
+}
+
+pub async fn insert(
+    tx: &mut Transaction,
+    set: SetKey,
+    region: &Region,
+    overrides: &Values,
+    instances: &[NewInstance],
+) -> Result<Vec<(AccountId, InstanceKey)>> {
+    if instances.is_empty() {
+        return Ok(Vec::new());
+    }
+    sets::add_to_population(tx, BTreeMap::from([((set, region.clone()), instances.len() as i64)])).await?;
+    let row = |NewInstance { account, stack_name, placement }: &NewInstance| {
+        [account.cell(), stack_name.cell(), placement.values.cell(), placement.unit.cell()]
+    };
+    insert_rows(Table::Instance, ["account", "stack_name", "rule_values", "unit"], instances.iter().map(row))
+        .with("set_id", set)
+        .with("region", region)
+        .with("overrides", overrides)
+        .with("status", InstanceState::NEW.status)
+        .with("detail", InstanceState::NEW.detail)
+        .with("reason", "")
+        .with("is_departed", false)
+        .with("is_intact", false)
+        .execute(tx)
+        .await?;
+    // Ids rise, and nobody else is writing. This costs SQLite less than RETURNING.
+    let newest = query(&[Table::Instance], "SELECT account, id FROM instance ORDER BY id DESC LIMIT ?");
+    newest.bind(instances.len()).rows(tx, |row| Ok((row.take()?, row.take()?))).await
+}
+
+pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Placement)]) -> Result<()> {
+    let row = |(key, Placement { values, unit, is_departed }): &(InstanceKey, Placement)| {
+        [key.cell(), values.cell(), unit.cell(), is_departed.cell()]
+    };
+    update_rows(Table::Instance, ["id", "rule_values", "unit", "is_departed"], placements.iter().map(row))
+        .execute(tx)
+        .await
+}
+
+/// For instances whose stacks have the definition that their set has returned to, as `revision`.
+pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revision) -> Result<()> {
+    let InstanceState { status, detail, reason, .. } = InstanceState::RESTORED;
+    update_rows(Table::Instance, ["id"], keys.iter().map(|key| [key.cell()]))
+        .with("status", status)
+        .with("detail", detail)
+        .with("reason", reason)
+        .with("deployed_revision", revision)
+        .execute(tx)
+        .await
+}
+
+/// Overrides, and then inputs.
+pub async fn set_values(tx: &mut Transaction, all: &[(InstanceKey, Values, Values)]) -> Result<()> {
+    let rows = all.iter().map(|(key, overrides, inputs)| [key.cell(), overrides.cell(), inputs.cell()]);
+    update_rows(Table::Instance, ["id", "overrides", "inputs"], rows).execute(tx).await
+}
+
+/// Stores each change, with one statement for each kind of change that there is.
+pub async fn record(tx: &mut Transaction, all: &[Changed]) -> Result<()> {
+    const OPTIONAL: &[&str] = &["status", "stack_id", "inventory", "is_intact"];
+    let (mut updated, mut deployed, mut checked, mut visited, mut removed) = (vec![], vec![], vec![], vec![], vec![]);
+    for Changed { key, operation, change } in all {
+        match change {
+            RecordChange::Update(update) => {
+                let StateUpdate { status, detail, reason, stack_id, inventory, is_intact, .. } = update;
+                let inventory = inventory.as_ref().map(Json);
+                let state = [
+                    key.cell(),
+                    operation.cell(),
+                    status.cell(),
+                    detail.cell(),
+                    reason.cell(),
+                    stack_id.cell(),
+                    inventory.cell(),
+                    is_intact.cell(),
+                ];
+                match &update.deployed {
+                    None => updated.push(state),
+                    Some(Deployed { revision, values, outputs }) => {
+                        let own = [revision.cell(), values.rule_values.cell(), values.overrides.cell(), outputs.cell()];
+                        deployed.push(state.into_iter().chain(own));
+                    }
+                }
+            }
+            RecordChange::Checked { status, at, resources } => {
+                checked.push([key.cell(), operation.cell(), status.cell(), at.cell(), resources.cell()]);
+            }
+            RecordChange::Visited => visited.push([key.cell(), operation.cell()]),
+            RecordChange::Remove => removed.push(*key),
+            RecordChange::Nothing => {}
+        }
+    }
+    let state = ["id", "last_operation", "status", "detail", "reason", "stack_id", "inventory", "is_intact"];
+    let of_deployed = ["deployed_revision", "deployed_rule_values", "deployed_overrides", "outputs"];
+    let of_check = ["id", "last_operation", "drift_status", "drift_checked_at", "resource_drifts"];
+    update_rows(Table::Instance, state, updated).optional(OPTIONAL).execute(tx).await?;
+    update_rows(Table::Instance, state.into_iter().chain(of_deployed), deployed).optional(OPTIONAL).execute(tx).await?;
+    update_rows(Table::Instance, of_check, checked).execute(tx).await?;
+    update_rows(Table::Instance, ["id", "last_operation"], visited).execute(tx).await?;
+    delete(tx, &removed).await
+}
+
+async fn delete(tx: &mut Transaction, keys: &[InstanceKey]) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let delete = change(Table::Instance, "DELETE FROM instance WHERE id IN ? RETURNING set_id, region").list(keys);
+    let mut changes = BTreeMap::new();
+    for place in delete.rows(tx, |row| Ok((row.take()?, row.take()?))).await? {
+        *changes.entry(place).or_default() -= 1;
+    }
+    sets::add_to_population(tx, changes).await
+}

@@ -1,0 +1,20 @@
+//! The statements. Each module owns those of one table or two.
+
+pub(crate) mod credentials;
+pub(crate) mod events;
+#[cfg(test)]
+mod golden;
+pub(crate) mod history;
+pub(crate) mod instances;
+pub(crate) mod leases;
+pub(crate) mod operations;
+pub(crate) mod organization;
+pub(crate) mod queue;
+pub(crate) mod results;
+pub(crate) mod rollouts;
+pub(crate) mod sessions;
+pub(crate) mod sets;
+pub(crate) mod stack_events;
+pub(crate) mod targets;
+pub(crate) mod templates;
+mod types;

@@ -1,0 +1,152 @@
+//! Unfinished operations, and what each waits for.
+
+use stackfleet_domain::ids::{OperationId, OperationKey, SetKey};
+use stackfleet_domain::operation::ConflictScope;
+use stackfleet_domain::set::{Definition, Settings};
+
+use crate::store::engine::column::{Json, Row};
+use crate::store::engine::schema::Table;
+use crate::store::engine::sql::{Sql, change, query};
+use crate::store::{Result, Transaction};
+
+/// In place of a blocker, for an operation that only waits for its set to have fewer running.
+pub const NO_ROOM: OperationKey = OperationKey(0);
+
+/// Which operations a new one might have to wait for.
+#[derive(Clone, Copy)]
+pub enum Among {
+    Set(SetKey),
+    Automatic,
+}
+
+/// The set's newest operation that has not ended, of those before `before`.
+pub async fn last_unfinished(
+    tx: &mut Transaction,
+    set: SetKey,
+    before: Option<OperationKey>,
+) -> Result<Option<(OperationKey, OperationId)>> {
+    (query(&[Table::Operation], "SELECT id, public_id FROM operation WHERE set_id = ? AND ended_at IS NULL").bind(set))
+        .push_some("AND id < ?", before)
+        .push("ORDER BY id DESC LIMIT 1")
+        .optional(tx, |row| Ok((row.take()?, row.take()?)))
+        .await
+}
+
+pub async fn length(tx: &mut Transaction, set: SetKey) -> Result<usize> {
+    query(&[Table::Operation], "SELECT COUNT(*) FROM operation WHERE set_id = ? AND ended_at IS NULL")
+        .bind(set)
+        .one(tx, Row::take)
+        .await
+}
+
+/// What the set will have once its queue has run, if anything queued changes it.
+pub async fn expected(tx: &mut Transaction, set: SetKey) -> Result<Option<(Definition, Settings)>> {
+    query(
+        &[Table::Operation],
+        "SELECT expected FROM operation WHERE set_id = ? AND expected IS NOT NULL ORDER BY id DESC LIMIT 1",
+    )
+    .bind(set)
+    .optional(tx, Row::take_sealed_json)
+    .await
+}
+
+fn select_near(scope: &ConflictScope) -> Sql {
+    let (lowest, highest) = scope.bounds();
+    query(
+        &[Table::OperationFootprint, Table::Operation],
+        "SELECT id, (SELECT footprint FROM operation_footprint WHERE operation = id) FROM operation
+         WHERE highest_account >= ? AND lowest_account <= ?",
+    )
+    .bind(lowest)
+    .bind(highest)
+}
+
+fn read(row: &mut Row) -> Result<(OperationKey, ConflictScope)> {
+    Ok((row.take()?, row.take_json()?))
+}
+
+/// The unfinished operations before `before` that may touch the same accounts, newest first.
+pub async fn earlier(
+    tx: &mut Transaction,
+    among: Among,
+    scope: &ConflictScope,
+    before: OperationKey,
+    most: usize,
+) -> Result<Vec<(OperationKey, ConflictScope)>> {
+    let near = select_near(scope).push("AND ended_at IS NULL AND id < ?").bind(before);
+    let near = match among {
+        Among::Set(set) => near.push("AND set_id = ?").bind(set),
+        Among::Automatic => near.push("AND is_automatic = 1"),
+    };
+    near.push("ORDER BY id DESC LIMIT ?").bind(most).rows(tx, read).await
+}
+
+/// Those of `keys` that may touch the same accounts.
+pub async fn near(
+    tx: &mut Transaction,
+    keys: &[OperationKey],
+    scope: &ConflictScope,
+) -> Result<Vec<(OperationKey, ConflictScope)>> {
+    select_near(scope).push("AND id IN ?").list(keys).rows(tx, read).await
+}
+
+/// Queued operations that nothing is known to block. Those of one set come oldest first.
+pub async fn unblocked(tx: &mut Transaction, parked: &[OperationKey], most: usize) -> Result<Vec<OperationKey>> {
+    let select = query(&[Table::Operation], "SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by IS NULL")
+        .except("id", parked);
+    select.push("ORDER BY blocked_by, set_id, id LIMIT ?").bind(most).column(tx).await
+}
+
+/// Also notes what the operation waits for, if anything.
+pub async fn place(
+    tx: &mut Transaction,
+    key: OperationKey,
+    scope: &ConflictScope,
+    blocker: Option<OperationKey>,
+) -> Result<()> {
+    let (lowest, highest) = scope.bounds();
+    let update = change(
+        Table::Operation,
+        "UPDATE operation SET blocked_by = ?, lowest_account = ?, highest_account = ? WHERE id = ?",
+    );
+    update.bind(blocker).bind(lowest).bind(highest).bind(key).execute(tx).await?;
+    set_scope(tx, key, scope).await
+}
+
+pub(super) async fn set_scope(tx: &mut Transaction, key: OperationKey, scope: &ConflictScope) -> Result<()> {
+    change(
+        Table::OperationFootprint,
+        "INSERT INTO operation_footprint (operation, footprint) VALUES (?, ?)
+         ON CONFLICT (operation) DO UPDATE SET footprint = excluded.footprint",
+    )
+    .bind(key)
+    .bind(Json(scope))
+    .execute(tx)
+    .await
+}
+
+/// Has the scheduler look again at those that waited for these operations, and for each at one that waited for room.
+pub(super) async fn release(tx: &mut Transaction, ended: &[OperationKey]) -> Result<()> {
+    change(Table::OperationFootprint, "DELETE FROM operation_footprint WHERE operation IN ?")
+        .list(ended)
+        .execute(tx)
+        .await?;
+    change(Table::Operation, "UPDATE operation SET blocked_by = NULL WHERE status = 'QUEUED' AND blocked_by IN ?")
+        .list(ended)
+        .execute(tx)
+        .await?;
+    let crowded = query(
+        &[Table::Operation],
+        "SELECT set_id FROM operation AS ended WHERE id IN ?
+         AND EXISTS (SELECT 1 FROM operation WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = ended.set_id)",
+    );
+    for set in crowded.list(ended).bind(NO_ROOM).column::<SetKey>(tx).await? {
+        change(Table::Operation, "UPDATE operation SET blocked_by = NULL WHERE id = (
+                 SELECT id FROM operation WHERE status = 'QUEUED' AND blocked_by = ? AND set_id = ? ORDER BY id LIMIT 1)")
+        .bind(NO_ROOM)
+        .bind(set)
+        .execute(tx)
+        .await?;
+    }
+    Ok(())
+}

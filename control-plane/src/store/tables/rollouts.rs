@@ -1,0 +1,135 @@
+//! The part of a running operation that changes with every step.
+
+use stackfleet_domain::feature::WorkerRequirement;
+use stackfleet_domain::ids::{OperationKey, SetKey, Time};
+use stackfleet_domain::rollout::{Need, Rollout};
+
+use crate::store::engine::column::{Json, Row, ToCell};
+use crate::store::engine::schema::Table;
+use crate::store::engine::sql::{Sql, change, query, update_rows};
+use crate::store::{Result, Transaction};
+
+const SCHEDULER: &str = "scheduler";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Running {
+    pub key: OperationKey,
+    /// Absent if its tasks need no worker.
+    pub workers: Option<WorkerRequirement>,
+    /// When it last got a slot. Of two with as many in flight, the one that waited longer goes first.
+    pub served_at: Time,
+    pub leases_issued: u32,
+    pub rollout: Rollout,
+}
+
+impl Running {
+    /// Whether the scheduler can move it on without a worker.
+    pub fn has_chores(&self) -> bool {
+        match self.rollout.need() {
+            Need::Outcomes | Need::HoldLifted => false,
+            Need::FreeSlots => self.workers.is_none(),
+            Need::ListTargets | Need::MarkCancelled | Need::End => true,
+        }
+    }
+
+    /// Who can move it on. It is stored, so that a step finds such rollouts without reading the others.
+    fn ready_for(&self) -> Option<String> {
+        if self.has_chores() {
+            return Some(SCHEDULER.to_owned());
+        }
+        self.workers.filter(|_| self.rollout.need() == Need::FreeSlots).map(|workers| workers.to_string())
+    }
+}
+
+fn select() -> Sql {
+    query(&[Table::Rollout], "SELECT id, driver, served_at, leases_issued, state FROM rollout")
+}
+
+fn read(row: &mut Row) -> Result<Running> {
+    let key = row.take()?;
+    Ok(Running {
+        key,
+        workers: row.take()?,
+        served_at: row.take()?,
+        leases_issued: row.take()?,
+        rollout: row.take_json().map_err(|error| error.of(key))?,
+    })
+}
+
+pub async fn by_keys(tx: &mut Transaction, keys: &[OperationKey]) -> Result<Vec<Running>> {
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    select().push("WHERE id IN ?").list(keys).rows(tx, read).await
+}
+
+pub async fn all(tx: &mut Transaction) -> Result<Vec<Running>> {
+    select().rows(tx, read).await
+}
+
+pub async fn of_set(tx: &mut Transaction, set: SetKey) -> Result<Vec<OperationKey>> {
+    query(&[Table::Rollout], "SELECT id FROM rollout WHERE set_id = ?").bind(set).column(tx).await
+}
+
+/// Those with room whose requirement of workers is among those `offered`, the neediest first.
+pub async fn wanting_slots(
+    tx: &mut Transaction,
+    offered: &[WorkerRequirement],
+    parked: &[OperationKey],
+    most: usize,
+) -> Result<Vec<Running>> {
+    let ready = select().push("WHERE ready_for IN ?").list(offered).except("id", parked);
+    ready.push("ORDER BY in_flight, served_at LIMIT ?").bind(most).rows(tx, read).await
+}
+
+pub async fn with_chores(
+    tx: &mut Transaction,
+    now: Time,
+    parked: &[OperationKey],
+    most: usize,
+) -> Result<Vec<Running>> {
+    let ready = select().push("WHERE (ready_for = ? OR alarm_at <= ?)").bind(SCHEDULER).bind(now).except("id", parked);
+    ready.push("ORDER BY served_at LIMIT ?").bind(most).rows(tx, read).await
+}
+
+pub async fn insert(tx: &mut Transaction, set: SetKey, running: &Running) -> Result<()> {
+    change(
+        Table::Rollout,
+        "INSERT INTO rollout (id, set_id, driver, ready_for, in_flight, served_at, leases_issued, state)
+         VALUES (?, ?, ?, ?, 0, ?, 0, ?)",
+    )
+    .bind(running.key)
+    .bind(set)
+    .bind(running.workers)
+    .bind(running.ready_for())
+    .bind(running.served_at)
+    .bind(Json(&running.rollout))
+    .execute(tx)
+    .await
+}
+
+pub async fn update(tx: &mut Transaction, rollouts: impl IntoIterator<Item = &Running>) -> Result<()> {
+    let row = |running: &Running| {
+        let Running { key, served_at, leases_issued, rollout, .. } = running;
+        [
+            key.cell(),
+            running.ready_for().cell(),
+            rollout.in_flight().cell(),
+            served_at.cell(),
+            leases_issued.cell(),
+            Json(rollout).cell(),
+            rollout.alarm().cell(),
+        ]
+    };
+    let columns = ["id", "ready_for", "in_flight", "served_at", "leases_issued", "state", "alarm_at"];
+    update_rows(Table::Rollout, columns, rollouts.into_iter().map(row)).execute(tx).await
+}
+
+/// What the operation requires of workers, if it is running and needs any.
+pub async fn workers(tx: &mut Transaction, key: OperationKey) -> Result<Option<WorkerRequirement>> {
+    Ok(query(&[Table::Rollout], "SELECT driver FROM rollout WHERE id = ?")
+        .bind(key)
+        .optional(tx, Row::take)
+        .await?
+        .flatten())
+}

@@ -1,0 +1,276 @@
+//! Stack sets, their revisions and their sizes.
+
+use std::collections::BTreeMap;
+
+use stackfleet_domain::access::Scope;
+use stackfleet_domain::ids::{AccountId, Region, RequestToken, Revision, SetKey, SetName, Stamp, Time};
+use stackfleet_domain::rollout::DriftSummary;
+use stackfleet_domain::set::{Definition, SetStatus, StackSet};
+use stackfleet_domain::targets::Population;
+use uuid::Uuid;
+
+use super::events::{self, Kind};
+use crate::store::engine::column::{Json, Row, Sealed, ToCell};
+use crate::store::engine::schema::Table;
+use crate::store::engine::sql::{Sql, change, insert_rows, query};
+use crate::store::{Result, Transaction};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredSet {
+    pub key: SetKey,
+    pub set: StackSet,
+    pub status: SetStatus,
+    /// The last check that ended.
+    pub drift: Option<DriftSummary>,
+    pub request_token: Option<RequestToken>,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+pub struct StoredRevision {
+    pub number: Revision,
+    pub definition: Definition,
+    pub created_by: String,
+    pub created_at: Time,
+}
+
+fn select() -> Sql {
+    query(
+        &[Table::Revision, Table::StackSet],
+        "SELECT id, administrator, home_region, name, uuid, driver, settings, revision,
+            (SELECT definition FROM revision WHERE set_id = stack_set.id AND number = stack_set.revision),
+            current_revisions, rules, status, drift, request_token, created_at, updated_at
+         FROM stack_set",
+    )
+}
+
+fn select_in(scope: &Scope) -> Sql {
+    select().push("WHERE administrator = ? AND home_region = ?").bind(&scope.administrator).bind(&scope.home_region)
+}
+
+fn read(row: &mut Row) -> Result<StoredSet> {
+    Ok(StoredSet {
+        key: row.take()?,
+        set: StackSet {
+            scope: Scope { administrator: row.take()?, home_region: row.take()? },
+            name: row.take()?,
+            uuid: row.take()?,
+            driver: row.take()?,
+            settings: row.take_json()?,
+            revision: row.take()?,
+            definition: row.take_sealed_json()?,
+            current_revisions: row.take_json()?,
+            rules: row.take_sealed_json()?,
+        },
+        status: row.take()?,
+        drift: row.take_json()?,
+        request_token: row.take()?,
+        created_at: row.take()?,
+        updated_at: row.take()?,
+    })
+}
+
+pub async fn get(tx: &mut Transaction, key: SetKey) -> Result<StoredSet> {
+    select().push("WHERE id = ?").bind(key).one(tx, read).await
+}
+
+pub async fn names(tx: &mut Transaction, keys: impl IntoIterator<Item = SetKey>) -> Result<BTreeMap<SetKey, SetName>> {
+    let select = query(&[Table::StackSet], "SELECT id, name FROM stack_set WHERE id IN ?").list(keys);
+    Ok(select.rows(tx, |row| Ok((row.take()?, row.take()?))).await?.into_iter().collect())
+}
+
+/// Without `uuid`, only an active set is found.
+pub async fn find(
+    tx: &mut Transaction,
+    scope: &Scope,
+    name: &SetName,
+    uuid: Option<Uuid>,
+) -> Result<Option<StoredSet>> {
+    let named = select_in(scope).push("AND name = ?").bind(name);
+    match uuid {
+        Some(uuid) => named.push("AND uuid = ?").bind(uuid),
+        None => named.push("AND status = 'ACTIVE'"),
+    }
+    .optional(tx, read)
+    .await
+}
+
+pub async fn page(
+    tx: &mut Transaction,
+    scope: &Scope,
+    status: Option<SetStatus>,
+    after: Option<SetKey>,
+    most: usize,
+) -> Result<Vec<StoredSet>> {
+    let matching = select_in(scope).push_some("AND status = ?", status).push_some("AND id > ?", after);
+    matching.push("ORDER BY id LIMIT ?").bind(most).rows(tx, read).await
+}
+
+pub async fn insert(
+    tx: &mut Transaction,
+    set: StackSet,
+    request_token: Option<RequestToken>,
+    stamp: Stamp<'_>,
+) -> Result<StoredSet> {
+    let now = stamp.at;
+    let key = change(
+        Table::StackSet,
+        "INSERT INTO stack_set (administrator, home_region, name, uuid, status, driver, settings, revision,
+                       current_revisions, rules, request_token, created_at, updated_at)
+                   VALUES (?, ?, ?, ?, 'ACTIVE', ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+    )
+    .bind(&set.scope.administrator)
+    .bind(&set.scope.home_region)
+    .bind(&set.name)
+    .bind(set.uuid)
+    .bind(set.driver)
+    .bind(Json(&set.settings))
+    .bind(set.revision)
+    .bind(Json(&set.current_revisions))
+    .bind(Sealed(Json(&set.rules)))
+    .bind(&request_token)
+    .bind(now)
+    .bind(now)
+    .one(tx, Row::take)
+    .await?;
+    insert_revision(tx, key, &set, stamp).await?;
+    schedule_drift(tx, key, &set, now).await?;
+    events::of_set(tx, key, Kind::SetCreated, stamp).await?;
+    Ok(StoredSet { key, set, status: SetStatus::Active, drift: None, request_token, created_at: now, updated_at: now })
+}
+
+/// Stores `set` in place of `stored`, if they differ.
+pub async fn update(tx: &mut Transaction, stored: &StoredSet, set: &StackSet, stamp: Stamp<'_>) -> Result<()> {
+    if *set == stored.set {
+        return Ok(());
+    }
+    if set.settings.drift_interval != stored.set.settings.drift_interval {
+        schedule_drift(tx, stored.key, set, stamp.at).await?;
+    }
+    if set.revision != stored.set.revision {
+        insert_revision(tx, stored.key, set, stamp).await?;
+    }
+    change(Table::StackSet, "UPDATE stack_set SET settings = ?, revision = ?, current_revisions = ?, rules = ?, updated_at = ? WHERE id = ?")
+        .bind(Json(&set.settings))
+        .bind(set.revision)
+        .bind(Json(&set.current_revisions))
+        .bind(Sealed(Json(&set.rules)))
+        .bind(stamp.at).bind(stored.key).execute(tx).await?;
+    events::of_set(tx, stored.key, Kind::SetUpdated, stamp).await
+}
+
+async fn insert_revision(tx: &mut Transaction, key: SetKey, set: &StackSet, stamp: Stamp<'_>) -> Result<()> {
+    let insert = change(
+        Table::Revision,
+        "INSERT INTO revision (set_id, number, definition, created_by, created_at) VALUES (?, ?, ?, ?, ?)",
+    );
+    insert
+        .bind(key)
+        .bind(set.revision)
+        .bind(Sealed(Json(&set.definition)))
+        .bind(stamp.by)
+        .bind(stamp.at)
+        .execute(tx)
+        .await
+}
+
+pub async fn definition(tx: &mut Transaction, key: SetKey, revision: Revision) -> Result<Definition> {
+    query(&[Table::Revision], "SELECT definition FROM revision WHERE set_id = ? AND number = ?")
+        .bind(key)
+        .bind(revision)
+        .one(tx, Row::take_sealed_json)
+        .await
+}
+
+/// Newest first.
+pub async fn revisions(
+    tx: &mut Transaction,
+    key: SetKey,
+    before: Option<Revision>,
+    most: usize,
+) -> Result<Vec<StoredRevision>> {
+    let read = |row: &mut Row| {
+        Ok(StoredRevision {
+            number: row.take()?,
+            definition: row.take_sealed_json()?,
+            created_by: row.take()?,
+            created_at: row.take()?,
+        })
+    };
+    let select =
+        query(&[Table::Revision], "SELECT number, definition, created_by, created_at FROM revision WHERE set_id = ?")
+            .bind(key);
+    select.push_some("AND number < ?", before).push("ORDER BY number DESC LIMIT ?").bind(most).rows(tx, read).await
+}
+
+/// In every home region, oldest first.
+pub async fn active(tx: &mut Transaction, administrator: &AccountId) -> Result<Vec<StoredSet>> {
+    select().push("WHERE administrator = ? AND status = 'ACTIVE' ORDER BY id").bind(administrator).rows(tx, read).await
+}
+
+pub async fn hand_over(tx: &mut Transaction, from: &AccountId, to: &AccountId) -> Result<()> {
+    change(Table::StackSet, "UPDATE stack_set SET administrator = ? WHERE administrator = ?")
+        .bind(to)
+        .bind(from)
+        .execute(tx)
+        .await
+}
+
+pub async fn schedule_drift(tx: &mut Transaction, key: SetKey, set: &StackSet, now: Time) -> Result<()> {
+    let next =
+        Some(set.settings.drift_interval).filter(|interval| !interval.is_zero()).map(|interval| now.plus(interval));
+    change(Table::StackSet, "UPDATE stack_set SET next_drift_at = ? WHERE id = ?")
+        .bind(next)
+        .bind(key)
+        .execute(tx)
+        .await
+}
+
+pub async fn due_for_drift(tx: &mut Transaction, now: Time) -> Result<Option<StoredSet>> {
+    select().push("WHERE next_drift_at <= ? ORDER BY next_drift_at LIMIT 1").bind(now).optional(tx, read).await
+}
+
+pub async fn set_drift(tx: &mut Transaction, key: SetKey, drift: &DriftSummary) -> Result<()> {
+    change(Table::StackSet, "UPDATE stack_set SET drift = ? WHERE id = ?").bind(Json(drift)).bind(key).execute(tx).await
+}
+
+pub async fn mark_deleted(tx: &mut Transaction, key: SetKey, stamp: Stamp<'_>) -> Result<()> {
+    change(
+        Table::StackSet,
+        "UPDATE stack_set SET status = 'DELETED', next_drift_at = NULL, updated_at = ? WHERE id = ?",
+    )
+    .bind(stamp.at)
+    .bind(key)
+    .execute(tx)
+    .await?;
+    events::of_set(tx, key, Kind::SetDeleted, stamp).await
+}
+
+pub async fn population(tx: &mut Transaction, key: SetKey) -> Result<Population> {
+    Ok(populations(tx, [key]).await?.remove(&key).unwrap_or_default())
+}
+
+pub async fn populations(
+    tx: &mut Transaction,
+    keys: impl IntoIterator<Item = SetKey>,
+) -> Result<BTreeMap<SetKey, Population>> {
+    let select = query(
+        &[Table::SetRegion],
+        "SELECT set_id, region, instances FROM set_region WHERE set_id IN ? AND instances > 0",
+    )
+    .list(keys);
+    let mut populations = BTreeMap::<SetKey, Population>::new();
+    for (key, region, instances) in select.rows(tx, |row| Ok((row.take()?, row.take()?, row.take()?))).await? {
+        populations.entry(key).or_default().insert(region, instances);
+    }
+    Ok(populations)
+}
+
+/// Goes with every insert and delete of instances.
+pub(super) async fn add_to_population(tx: &mut Transaction, changes: BTreeMap<(SetKey, Region), i64>) -> Result<()> {
+    let rows = changes.iter().map(|((set, region), change)| [set.cell(), region.cell(), change.cell()]);
+    insert_rows(Table::SetRegion, ["set_id", "region", "instances"], rows)
+        .on_conflict("ON CONFLICT (set_id, region) DO UPDATE SET instances = set_region.instances + excluded.instances")
+        .execute(tx)
+        .await
+}

@@ -1,0 +1,173 @@
+//! How each of our types is kept in a column.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use stackfleet_domain::access::{Access, Principal};
+use stackfleet_domain::driver::Driver;
+use stackfleet_domain::feature::{Features, WorkerRequirement};
+use stackfleet_domain::ids::{
+    AccountId, CredentialName, Digest, InstanceKey, OperationId, OperationKey, Region, RequestToken, Revision, RoleArn,
+    SetKey, SetName, Time, UnitId,
+};
+use stackfleet_domain::instance::{
+    DetailedStatus, DriftStatus, GateResult, InstanceStatus, Inventory, ResourceDrift, ResultStatus, StackResource,
+    TaskValues,
+};
+use stackfleet_domain::operation::{Action, ConflictScope, Execution, OperationStatus, Request, Selection};
+use stackfleet_domain::organization::Organization;
+use stackfleet_domain::rollout::{DriftSummary, Rollout};
+use stackfleet_domain::set::{Definition, Preferences, Rules, SetStatus, Settings};
+use stackfleet_domain::values::{Outputs, Values};
+use stackfleet_template::ResourceChange;
+use uuid::Uuid;
+
+use super::events::Kind;
+use super::leases::LeaseId;
+use super::sessions::{SessionId, WorkerStatus};
+use crate::store::Result;
+use crate::store::engine::column::{Cell, FromCell, Json, Row, Sealed, Stored, ToCell, unreadable};
+
+/// Only a type that is listed here can be written as JSON. Each says which features a value of it uses.
+macro_rules! stored_as_json {
+    ($($name:ident: $type:ty $(, $features:expr)?;)*) => {
+        $(impl Stored for $type {
+            $(fn features(&self) -> Features {
+                $features(self)
+            })?
+        })*
+
+        /// Holds each type against its golden files, which have its name.
+        #[cfg(test)]
+        pub(super) fn check_golden_files(files: &mut super::golden::GoldenFiles) {
+            $(files.check::<$type>(stringify!($name));)*
+        }
+    };
+}
+
+stored_as_json! {
+    access: Access;
+    call_timeouts: BTreeMap<Driver, Duration>;
+    conflict_scope: ConflictScope;
+    current_revisions: BTreeSet<Revision>;
+    definition: Definition;
+    drift_summary: DriftSummary;
+    execution: Execution, Execution::features;
+    expected: (Definition, Settings), |(_, settings): &(Definition, Settings)| settings.features();
+    gate_result: GateResult;
+    inventory: Inventory;
+    organization: Organization;
+    outputs: Outputs;
+    preferences: Preferences;
+    principal: Principal;
+    request: Request;
+    resource_changes: Vec<ResourceChange>;
+    resource_drifts: Vec<ResourceDrift>;
+    rollout: Rollout;
+    rules: Rules;
+    selection: Selection;
+    settings: Settings, Settings::features;
+    stack_resource: StackResource;
+    target_chunk: Vec<(AccountId, InstanceKey)>;
+    task_values: TaskValues;
+    values: Values;
+}
+
+/// Most instances have no outputs or drift, and then store a null.
+macro_rules! sparse_columns {
+    ($($type:ty),*) => {$(
+        impl ToCell for $type {
+            const NULL: Cell = Cell::Text(None);
+            fn cell(&self) -> Cell {
+                if self.is_empty() { Self::NULL } else { Json(self).cell() }
+            }
+        }
+        impl FromCell for $type {
+            fn read(row: &Row) -> Result<Self> {
+                Json::<Option<Self>>::read(row).map(|Json(value)| value.unwrap_or_default())
+            }
+        }
+    )*};
+}
+sparse_columns!(Vec<ResourceDrift>, Vec<ResourceChange>, Outputs);
+
+/// All are encrypted: a later template can make any of them a secret.
+impl ToCell for Values {
+    const NULL: Cell = Cell::Text(None);
+
+    fn cell(&self) -> Cell {
+        if self.is_empty() { Self::NULL } else { Sealed(Json(self)).cell() }
+    }
+}
+
+impl FromCell for Values {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Option::read(row)?.map(|Sealed(Json(values))| values).unwrap_or_default())
+    }
+}
+
+macro_rules! integer_columns {
+    ($($type:ty: |$value:ident| $inner:expr, $wrap:expr;)*) => {$(
+        impl ToCell for $type {
+            const NULL: Cell = Cell::Integer(None);
+            fn cell(&self) -> Cell {
+                let $value = *self;
+                Cell::Integer(Some($inner))
+            }
+        }
+        impl FromCell for $type {
+            fn read(row: &Row) -> Result<Self> {
+                row.integer()?.try_into().map($wrap).map_err(unreadable)
+            }
+        }
+    )*};
+}
+integer_columns! {
+    i64: |number| number, |number| number;
+    bool: |flag| flag.into(), |number: i64| number != 0;
+    u32: |number| number.into(), |number| number;
+    usize: |number| i64::try_from(number).unwrap_or(i64::MAX), |number| number;
+    Revision: |revision| revision.0.into(), Revision;
+    SetKey: |key| key.0, SetKey;
+    OperationKey: |key| key.0, OperationKey;
+    InstanceKey: |key| key.0, InstanceKey;
+    Time: |time| time.0, Time;
+    LeaseId: |id| id.0, LeaseId;
+    SessionId: |id| id.0, SessionId;
+}
+
+macro_rules! text_columns {
+    (|$value:ident| $text:expr => $($type:ty),*) => {$(
+        impl ToCell for $type {
+            const NULL: Cell = Cell::Text(None);
+            fn cell(&self) -> Cell {
+                let $value = self;
+                Cell::Text(Some($text))
+            }
+        }
+        impl FromCell for $type {
+            fn read(row: &Row) -> Result<Self> {
+                row.text()?.parse().map_err(unreadable)
+            }
+        }
+    )*};
+}
+text_columns!(|text| text.to_string() => String, Uuid, WorkerRequirement);
+text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, OperationId, RequestToken, Digest, UnitId, RoleArn, CredentialName);
+text_columns!(|name| <&str>::from(name).to_owned()
+    => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus, DriftStatus, Kind, WorkerStatus);
+
+/// Their names, separated by spaces. Those that only a newer release knows are left out when they are read.
+impl ToCell for Features {
+    const NULL: Cell = Cell::Text(None);
+
+    fn cell(&self) -> Cell {
+        Cell::Text(Some(self.iter().map(|feature| feature.to_string()).collect::<Vec<_>>().join(" ")))
+    }
+}
+
+impl FromCell for Features {
+    fn read(row: &Row) -> Result<Self> {
+        Ok(Self::known(row.text()?.split(' ')))
+    }
+}
