@@ -10,15 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 
-/// Locked by the host for as long as it lives, and holds its [`Host`].
+/// The host locks this file for as long as it lives, and writes its [`Host`] into it.
 const HOST_FILE: &str = "host.json";
 
 #[derive(Clone)]
 pub struct DataDir(PathBuf);
 
-/// The right to host. The system takes it back however the process ends.
+/// The right to host, held as a file lock. The operating system releases it however the process ends.
 pub struct Claim(File);
 
+/// Where the hosting process listens, and how long it will stay.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Host {
     pub address: SocketAddr,
@@ -45,7 +46,7 @@ impl DataDir {
         self.0.join("local")
     }
 
-    /// The server makes this and the next, beside its database.
+    /// The server creates this file and the worker's token file, beside its database.
     pub fn admin_token_file(&self) -> PathBuf {
         self.0.join("stackfleet.admin-token")
     }
@@ -78,7 +79,7 @@ impl DataDir {
         }
     }
 
-    /// Only meaningful while a claim is denied, and `None` until that host is ready.
+    /// The current host, or `None` until it is ready. Only meaningful while another process holds the claim.
     pub fn host(&self) -> Option<Host> {
         serde_json::from_slice(&fs::read(self.0.join(HOST_FILE)).ok()?).ok()
     }
@@ -92,7 +93,7 @@ impl Claim {
 }
 
 impl Drop for Claim {
-    /// So that nobody tries the old address while the next host is starting.
+    /// Empties the file, so that nobody tries the old address while the next host is starting.
     fn drop(&mut self) {
         let _ = self.0.set_len(0);
     }

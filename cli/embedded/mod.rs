@@ -35,7 +35,7 @@ pub struct Fleet {
 }
 
 impl Fleet {
-    /// For the length of one command. It has no workers until they are asked for.
+    /// Starts a fleet that lasts for one command. It has no workers until [`Fleet::staff`] is called.
     pub async fn for_command(data_dir: &DataDir, claim: Claim, allowed_urls: &[AllowedUrl]) -> Result<Self> {
         let mut config = Config::new(data_dir.database_url(), (Ipv4Addr::LOCALHOST, 0).into());
         (config.default_driver, config.lease) = (Driver::Local, LEASE);
@@ -61,7 +61,7 @@ impl Fleet {
         })
     }
 
-    /// Does nothing if there are that many already.
+    /// Starts worker processes until there are `workers` of them.
     pub fn staff(&mut self, workers: u16) -> Result<()> {
         self.workers.grow_to(workers, self.address, &self.data_dir)
     }

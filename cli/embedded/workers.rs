@@ -34,7 +34,7 @@ impl Workers {
             command.args(["worker", "--supervised", "--driver", DRIVERS, "--slots", SLOTS]);
             command.args(["--server", &format!("http://{server}"), "--name", &format!("embedded-{number}")]);
             command.arg("--local-root").arg(data_dir.local_root());
-            // The user's own are for other servers.
+            // The user's own token and TLS settings are meant for other servers.
             for name in ["STACKFLEET_TOKEN_FILE", "STACKFLEET_TLS_CA", "STACKFLEET_TLS_CERT", "STACKFLEET_TLS_KEY"] {
                 command.env_remove(name);
             }
@@ -52,7 +52,7 @@ impl Workers {
         Ok(())
     }
 
-    /// Drains them, or kills them once `impatience` completes. Either way none is left.
+    /// Drains the workers, or kills them once `impatience` completes. Either way none is left running.
     pub async fn stop(&mut self, impatience: impl Future<Output = ()>) {
         self.drain.cancel();
         tokio::select! {
@@ -63,8 +63,9 @@ impl Workers {
     }
 }
 
+/// Restarts a worker whenever it exits, until the fleet drains.
 async fn supervise(mut command: Command, mut child: Child, drain: CancellationToken, kill: CancellationToken) {
-    // Waiting would close it, which the worker takes for its parent's death.
+    // `wait` would close the child's stdin, which the worker takes for its parent's death.
     let mut _lifeline = child.stdin.take();
     while let Some(status) = drain.run_until_cancelled(child.wait()).await {
         tracing::warn!(status = status.map(|status| status.to_string()).ok(), "a worker ended; starting another");

@@ -32,7 +32,7 @@ fn split(values: Values) -> (Vec<v1::ParameterValue>, Vec<String>) {
 }
 
 impl Bundle {
-    /// Later environments win.
+    /// Reads the environments and every file that they or the template refer to. Later environments win.
     pub fn gather(
         template: Option<(&Path, &Template)>,
         environments: &[PathBuf],
@@ -56,7 +56,8 @@ impl Bundle {
         Ok(bundle)
     }
 
-    /// Names are relative to the file that has them, and Heat looks them up as they are written.
+    /// Reads the referenced files, and those that they refer to in turn. A name is relative to the file that contains
+    /// it, and is stored as written, because Heat looks it up that way.
     fn follow(&mut self, path: &Path, references: &[FileReference]) -> Result<()> {
         let mut open: Vec<_> = references.iter().rev().map(|reference| (path.to_owned(), reference.clone())).collect();
         while let Some((from, FileReference { name, line, column })) = open.pop() {

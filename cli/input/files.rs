@@ -14,7 +14,7 @@ pub fn problem_in(path: &Path, problem: impl Display) -> Error {
     Error::refused(format!("{}: {problem}", path.display()))
 }
 
-/// In the form that editors and terminals make a link of.
+/// Formats a diagnostic as `path:line:column: message`, which editors and terminals turn into a link.
 pub fn located(path: &Path, Diagnostic { line, column, message }: &Diagnostic) -> String {
     format!("{}:{line}:{column}: {message}", path.display())
 }
@@ -44,14 +44,14 @@ pub fn read_list<T: ToString>(
         .collect())
 }
 
-/// Checked here as well as by the server, which does not know the file's name.
+/// Reads and parses a template. The server checks it too, but does not know the file's name for its errors.
 pub fn read_template(path: &Path) -> Result<(String, Template)> {
     let body = read_text(path, MAX_TEMPLATE_BYTES)?;
     let template = Template::parse(&body).map_err(|problem| Error::refused(located(path, &problem)))?;
     Ok((body, template))
 }
 
-/// A parameter's value or a token. Editors and `echo` end a file with a line break that is no part of it.
+/// Reads a parameter's value or a token, without the line break that editors and `echo` add at the end.
 pub fn read_value(path: &Path) -> Result<String> {
     let text = read_text(path, MAX_TEMPLATE_BYTES)?;
     Ok(text.strip_suffix("\r\n").or_else(|| text.strip_suffix('\n')).unwrap_or(&text).to_owned())

@@ -154,7 +154,7 @@ impl From<AutoDeployment> for v1::AutoDeployment {
     }
 }
 
-/// The request that applies the manifest at `path`, less its options. Also returns its preferences.
+/// Reads the manifest at `path`. Returns the request that applies it, without options, and its preferences.
 pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> {
     let text = files::read_text(path, yaml::MAX_YAML_BYTES)?;
     let manifest: Manifest = yaml::parse(path, &text)?;
@@ -243,7 +243,7 @@ enum Source {
 }
 
 impl Parameters {
-    /// `text` is that of the manifest at `path`.
+    /// Resolves each parameter's value. `text` is the content of the manifest at `path`.
     fn values(self, path: &Path, text: &str) -> Result<Vec<v1::ParameterValue>> {
         let value = |(name, Spanned { value, defined, .. }): (String, Spanned<ParameterText>)| {
             let span = defined.span();

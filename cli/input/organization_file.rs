@@ -22,7 +22,7 @@ struct Organization {
     #[serde(default, deserialize_with = "or_empty")]
     accounts: Vec<Account>,
     delegated_administrators: Option<Vec<Parsed<AccountId>>>,
-    /// `org show` prints it, and what that prints can be imported.
+    /// Accepted and ignored, so that the output of `org show` can be imported.
     #[serde(default, rename = "trusted_access")]
     _trusted_access: bool,
 }

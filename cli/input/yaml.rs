@@ -17,7 +17,7 @@ use crate::input::files::problem_in;
 pub const MAX_YAML_BYTES: usize = 24 << 20;
 const MAX_YAML_NODES: usize = 4_000_000;
 
-/// `text` is that of `path`. An error never quotes its line, which may hold a secret.
+/// Parses `text`, the content of `path`. An error never quotes the source line, which may hold a secret.
 pub fn parse<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
     if text.split(['\n', '\r']).all(|line| line.trim().is_empty() || line.trim().starts_with('#')) {
         return Err(problem_in(path, "the file is empty"));
@@ -76,7 +76,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for Parsed<T> {
     }
 }
 
-/// For a key that is there with nothing after it, as when its last item has been commented out.
+/// Reads a key with nothing after it as the default value, as when its last item has been commented out.
 pub fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> std::result::Result<T, D::Error> {

@@ -12,7 +12,7 @@ use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::registry::LookupSpan;
 
-/// While an event is being written, `tracing` will not say which subscriber is at work.
+/// The subscriber, kept here because `tracing` does not give it out while an event is being written.
 static SUBSCRIBER: OnceLock<Dispatch> = OnceLock::new();
 
 pub fn remember_subscriber() {

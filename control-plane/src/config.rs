@@ -10,7 +10,7 @@ use stackfleet_domain::driver::Driver;
 use crate::fetch::AllowedUrl;
 use crate::tls::Tls;
 
-/// Has no `Debug`, because the database URL may hold a password.
+/// A replica's settings. It has no `Debug`, because the database URL may hold a password.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Config {
@@ -18,23 +18,24 @@ pub struct Config {
     pub database: String,
     pub listen: SocketAddr,
     pub http_listen: Option<SocketAddr>,
-    /// For new sets that name none.
+    /// The driver of new sets that do not name one.
     pub default_driver: Driver,
     /// A silent worker's tasks go to others within this time plus its drivers' call timeout.
     pub lease: Duration,
-    /// How long events and ended operations are kept. For good if absent.
+    /// How long events and ended operations are kept. `None` keeps them forever.
     pub retention: Option<Duration>,
     /// Where templates and lists may be fetched from.
     pub allowed_urls: Vec<AllowedUrl>,
-    /// This and the next two default to files beside an SQLite database.
+    /// The file of encryption keys. With SQLite it defaults to a file beside the database.
     pub key_file: Option<PathBuf>,
-    /// This and the next are made if they are missing.
+    /// The file of the admin token, created if it is missing. With SQLite it defaults to a file beside the database.
     pub admin_token_file: Option<PathBuf>,
+    /// The file of the workers' token, created if it is missing. With SQLite it defaults to a file beside the database.
     pub worker_token_file: Option<PathBuf>,
     /// Takes every caller for an administrator of the management account.
     pub no_auth: bool,
     pub tls: Option<Tls>,
-    /// Something else encrypts the traffic.
+    /// Allows listening beyond loopback without TLS, for when something else encrypts the traffic.
     pub allow_plaintext: bool,
     /// Requests a second, for each credential on each replica.
     pub rate_limit: NonZeroU32,
@@ -63,7 +64,7 @@ impl Config {
         }
     }
 
-    /// Refuses what would be unsafe.
+    /// Refuses unsafe settings, such as listening beyond loopback without authentication.
     pub(crate) fn check(&self) -> Result<(), String> {
         match self.http_listen.iter().chain([&self.listen]).find(|address| !address.ip().is_loopback()) {
             Some(address) if self.no_auth => Err(format!("cannot listen on {address}: --no-auth is for loopback only")),

@@ -16,7 +16,7 @@ use crate::store::{Store, credentials};
 
 pub(crate) struct Authenticator {
     store: Store,
-    /// The tokens of the server's own files. Absent if authentication is off.
+    /// The tokens from the server's own token files, or `None` if authentication is off.
     built_in: Option<Vec<(Token, Arc<Principal>)>>,
     rate: NonZeroU32,
     limiter: DefaultKeyedRateLimiter<String>,
@@ -36,12 +36,12 @@ impl Authenticator {
         }
     }
 
-    /// Who every caller is, if authentication is off.
+    /// The principal that every caller gets if authentication is off, and otherwise `None`.
     pub fn anyone(&self) -> Option<Arc<Principal>> {
         self.built_in.is_none().then(|| Arc::new(Principal::built_in("anonymous", Role::Admin)))
     }
 
-    /// `authorization` is the header.
+    /// Identifies the caller by the bearer token in `authorization`, the value of that HTTP header.
     pub async fn by_token(&self, authorization: Option<&str>) -> Result<Arc<Principal>> {
         if let Some(anyone) = self.anyone() {
             return Ok(anyone);
@@ -61,7 +61,7 @@ impl Authenticator {
         }
     }
 
-    /// With the secret, by which the caller must then check the signature.
+    /// Looks up an AWS access key. Returns its principal and its secret, with which the signature must then be checked.
     pub async fn by_access_key(&self, id: &str) -> Result<Option<(Arc<Principal>, String)>> {
         if let Some((token, principal)) = self.built_in.iter().flatten().find(|(token, _)| token.access_key().0 == id) {
             return Ok(Some((principal.clone(), token.access_key().1)));
@@ -70,17 +70,19 @@ impl Authenticator {
         Ok(found.filter(|(one, _)| !one.has_ended(clock::now())).map(|(one, secret)| (Arc::new(one.principal), secret)))
     }
 
+    /// Refuses a call if the principal lacks the permission or is over its rate limit.
     pub fn admit(&self, principal: &Principal, permission: Permission) -> std::result::Result<(), Refusal> {
         if self.built_in.is_some() {
             principal.check(permission)?;
         }
-        // A whole fleet may share one credential, and return all at once.
+        // Workers have no rate limit: a whole fleet may share one credential, and reconnect all at once.
         if permission != Permission::Work && self.limiter.check_key(&principal.name).is_err() {
             return Err(Refusal::RateLimited(self.rate.get()));
         }
         Ok(())
     }
 
+    /// Reloads the names of revoked and expired credentials, so that their open streams end.
     pub async fn note_ended(&self) -> Result<()> {
         let ended = credentials::ended(&mut self.store.read().await?, clock::now()).await?.into_iter().collect();
         self.ended.send_if_modified(|known| std::mem::replace(known, ended) != *known);

@@ -8,7 +8,7 @@ use crate::secret_file;
 
 const SHORTEST_TOKEN: usize = 24;
 
-/// Has no `Debug`. It is random and long, so a plain hash protects it.
+/// A bearer token. It has no `Debug`, to keep it out of logs. It is long and random, so a plain hash protects it.
 pub(crate) struct Token(pub String);
 
 impl Token {
@@ -16,7 +16,7 @@ impl Token {
         Self(format!("sft_{}", secret_file::random()))
     }
 
-    /// Makes the file if there is none.
+    /// Reads the token in `path`, first creating the file with a random token if it is missing.
     pub fn from_file(path: &Path) -> std::result::Result<Self, String> {
         secret_file::create(path, &Self::random().0)?;
         match &secret_file::read(path)?[..] {
@@ -31,7 +31,7 @@ impl Token {
         Digest::of(&self.0).to_string()
     }
 
-    /// Its id and its secret, from neither of which the token follows.
+    /// Derives an AWS access key id and its secret. The token cannot be recovered from either.
     pub fn access_key(&self) -> (String, String) {
         let derived = |purpose: &str| Digest::of(&format!("{purpose}:{}", self.0));
         (format!("SF{:.18}", derived("id")).to_uppercase(), format!("{:.40}", derived("secret")))

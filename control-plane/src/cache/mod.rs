@@ -1,4 +1,4 @@
-//! What is costly to read from the database, and can be recognized again without reading it.
+//! Caches of what is costly to read from the database. A digest or a version tells whether an entry is still valid.
 
 mod organization;
 mod templates;
@@ -7,7 +7,7 @@ use self::organization::OrganizationCache;
 use self::templates::TemplateCache;
 pub(crate) use self::templates::{Files, Upload};
 
-/// Its clones share their contents.
+/// The template and organization caches. Clones share their contents.
 #[derive(Clone)]
 pub(crate) struct Caches {
     pub templates: TemplateCache,

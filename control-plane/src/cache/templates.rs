@@ -10,7 +10,7 @@ use stackfleet_template::Template;
 use crate::error::{Result, joined};
 use crate::store::{self, StoreError, Transaction, templates};
 
-/// Counted in source text. The parsed form is several times larger.
+/// The cache's capacity, in bytes of source text. The parsed form is several times larger.
 const CACHED_BYTES: u64 = 32 << 20;
 
 #[derive(Clone)]
@@ -53,6 +53,7 @@ impl TemplateCache {
         Self { parsed: Cache::builder().max_capacity(CACHED_BYTES).weigher(|_, (_, bytes)| *bytes).build() }
     }
 
+    /// Parses and caches a template that came with a request, without storing it.
     pub async fn check(&self, body: String) -> Result<Upload> {
         let parsing = tokio::task::spawn_blocking(|| {
             Template::parse(&body).map(|template| Upload {

@@ -13,20 +13,20 @@ use crate::store::instances::{self, AccountRange};
 use crate::store::{Result, Transaction};
 
 pub(crate) struct Candidates<'a> {
-    /// Absent for a set that is not stored yet.
+    /// `None` if the set is not stored yet.
     pub set: Option<SetKey>,
     pub selection: &'a Selection,
     pub deploying: Deploying<'a>,
-    /// Those that are left. The first has been read up to and including the account `after`.
+    /// The regions left to read. The first has been read up to and including the account `after`.
     pub regions: VecDeque<Region>,
     pub after: Option<AccountId>,
 }
 
-/// Each account comes with its instance, if it has one.
+/// A page of accounts, each with its instance if it has one.
 pub(crate) type Page = AccountPage<Option<Instance>>;
 
 impl<'a> Candidates<'a> {
-    /// All of them, region after region.
+    /// All the candidates of a resolved request, region after region.
     pub fn of(Resolved { stored, loaded, start, template }: Resolved<'a>) -> Self {
         Self {
             set: stored.map(|stored| stored.key),
@@ -37,7 +37,7 @@ impl<'a> Candidates<'a> {
         }
     }
 
-    /// The next chunk, and the region that it is of.
+    /// Reads the next chunk of accounts, and returns it with its region.
     pub async fn next(&mut self, tx: &mut Transaction) -> Result<Option<(Region, Page)>> {
         let (Some(region), after) = (self.regions.front().cloned(), self.after.as_ref()) else { return Ok(None) };
         let named = self.selection.candidates(&region, after, CHUNK);

@@ -13,10 +13,11 @@ use crate::cache::Caches;
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Result, Transaction};
 
-/// A rollback looks among so many for those that are like its own. An instance on an older one is deployed again.
+/// How many recent revisions a rollback searches for the definition that it restores. An instance on an older revision
+/// is deployed again.
 const RECENT_REVISIONS: usize = 100;
 
-/// What [`Circumstances`] borrows.
+/// Owns the data that [`Circumstances`] borrows.
 pub(crate) struct LoadedCircumstances {
     pub organization: Option<Arc<Organization>>,
     pub population: Population,
@@ -25,7 +26,7 @@ pub(crate) struct LoadedCircumstances {
 }
 
 impl LoadedCircumstances {
-    /// `set` is absent for one that is not stored yet.
+    /// Reads the organization, the set's size and its possible dependencies. `set` is `None` if it is not stored yet.
     pub async fn load(
         tx: &mut Transaction,
         caches: &Caches,

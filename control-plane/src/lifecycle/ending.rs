@@ -21,7 +21,7 @@ pub(crate) struct Finished<'a> {
     pub rollout: &'a Rollout,
 }
 
-/// Also notes the result of a check for drift on its set, and queues the automatic rollback of a failed release.
+/// Ends the operations. Also records a drift check's result on its set, and queues any automatic rollback.
 pub(crate) async fn end(tx: &mut Transaction, finished: &[Finished<'_>], now: Time) -> Result<()> {
     let ends = finished.iter().map(|&Finished { key, rollout, .. }| {
         let (status, reason) = rollout.ending();
@@ -42,7 +42,7 @@ pub(crate) async fn end(tx: &mut Transaction, finished: &[Finished<'_>], now: Ti
     Ok(())
 }
 
-/// Each with the name of its set.
+/// Reads the operations, each with the name of its set.
 pub(crate) async fn describe(tx: &mut Transaction, keys: Vec<OperationKey>) -> Result<Vec<(SetName, Operation)>> {
     if keys.is_empty() {
         return Ok(Vec::new());
@@ -52,7 +52,7 @@ pub(crate) async fn describe(tx: &mut Transaction, keys: Vec<OperationKey>) -> R
     Ok(all.into_iter().filter_map(|operation| Some((names.get(&operation.set)?.clone(), operation))).collect())
 }
 
-/// In metrics, log and trace, once the end has been committed.
+/// Reports an operation's end in the metrics, the log and the trace. Call it once the end is committed.
 pub(crate) fn announce(set: &SetName, operation: &Operation) {
     METRICS.count_end(operation);
     spans::export(set, operation);

@@ -1,7 +1,7 @@
 //! Queues operations, and finds what each has to wait for.
 //!
-//! It notes only the newest such operation. When that one ends it looks again, so a long queue
-//! costs nothing while it waits.
+//! A waiting operation records only the newest one in its way, and is looked at again when that one ends. So a long
+//! queue costs nothing while it waits.
 
 use stackfleet_domain::ids::{OperationId, OperationKey, Stamp};
 use stackfleet_domain::operation::{ConflictScope, MAX_RUNNING_PER_SET, Request};
@@ -11,13 +11,14 @@ use crate::store::queue::{self, Among, NO_ROOM};
 use crate::store::sets::StoredSet;
 use crate::store::{Result, Transaction, rollouts};
 
-/// For an operation that is not stored yet, and so comes after all that are.
+/// Stands in for the key of an operation that is not stored yet, and so comes after all that are.
 pub(crate) const NEWEST: OperationKey = OperationKey(i64::MAX);
 
-/// How many scopes to read at a time. The first is usually enough. Past the last it simply
-/// waits for the next in line, which is always safe.
+/// How many conflict scopes each successive query reads. The first page is usually enough. After the last page, the
+/// operation waits for the oldest one that was read, which is always safe.
 const PAGES: [usize; 3] = [1, 32, 512];
 
+/// The operation that `key` must wait for, `NO_ROOM` if its set runs too many already, or `None` if it may start.
 pub(crate) async fn blocker(
     tx: &mut Transaction,
     stored: &StoredSet,
@@ -26,7 +27,7 @@ pub(crate) async fn blocker(
 ) -> Result<Option<OperationKey>> {
     let running = rollouts::of_set(tx, stored.key).await?;
     let mut blocker = if !ConflictScope::is_always_in_conflict(&stored.set.settings) {
-        // The organization may have changed since a later one was let past.
+        // A later operation that was allowed to overtake may conflict now, if the organization has changed.
         let later: Vec<_> = running.iter().copied().filter(|other| *other > key).collect();
         let overtaker =
             queue::near(tx, &later, scope).await?.into_iter().find(|(_, other)| scope.conflicts_with(other));

@@ -1,7 +1,7 @@
 //! An operation's part of a trace.
 //!
-//! No span is held open, because an operation can outlive any process. Their ids follow from the
-//! operation, so that tasks can name their parent at once, and they are exported when it ends.
+//! No span is held open, because an operation can outlive any process. Span ids are derived from the operation, so
+//! tasks can name their parent at once, and the spans are exported when the operation ends.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -26,7 +26,7 @@ fn system_time(time: Time) -> SystemTime {
 }
 
 impl Spans {
-    /// Absent if the operation is part of no trace.
+    /// Returns `None` if the operation is not part of a trace.
     pub fn of(operation: OperationKey, traceparent: &str) -> Option<Self> {
         let caller = Place::parse(traceparent)?;
         Some(Self { caller, seed: Uuid::new_v5(&Uuid::nil(), format!("{traceparent}/{}", operation.0).as_bytes()) })
@@ -44,11 +44,12 @@ impl Spans {
         self.place(&lane.positions().start.to_string())
     }
 
+    /// Whether the rollout is so large that each traced task gets a trace of its own.
     pub fn are_linked(rollout: &Rollout) -> bool {
         rollout.total() > TRACED_TASKS
     }
 
-    /// The parent of a task, if it is to be traced. One that has lost a worker always is.
+    /// The `traceparent` for a task, or `None` if it is not sampled. A task that has lost a worker is always sampled.
     pub fn of_task(&self, rollout: &Rollout, position: Position, attempt: u32) -> Option<String> {
         if attempt == 1 && !position.is_multiple_of(rollout.total().div_ceil(TRACED_TASKS)) {
             return None;
@@ -62,7 +63,7 @@ impl Spans {
     }
 }
 
-/// For an operation whose end has been committed.
+/// Exports the spans of an operation whose end has been committed.
 pub(crate) fn export(set: &SetName, operation: &Operation) {
     let (Some(spans), Some(end)) = (Spans::of(operation.key, &operation.traceparent), operation.ended_at) else {
         return;

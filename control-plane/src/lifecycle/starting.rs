@@ -19,7 +19,7 @@ use crate::store::{Result, Transaction, credentials, organization, queue};
 /// A request that has been resolved against its set.
 #[derive(Clone, Copy)]
 pub(crate) struct Resolved<'a> {
-    /// Absent if the request creates the set, and that is not stored yet.
+    /// `None` if the request creates the set, which is not stored yet.
     pub stored: Option<&'a StoredSet>,
     pub loaded: &'a LoadedCircumstances,
     pub start: &'a Start,
@@ -93,7 +93,7 @@ async fn try_start(tx: &mut Transaction, caches: &Caches, key: OperationKey, now
     Ok(start(tx, key, resolved, stamp).await?)
 }
 
-/// The role that was checked at submission may not be the one that the set has now, nor still be granted.
+/// Checks the administration role again at the start: since submission it may have changed, or lost its grant.
 async fn check_role(tx: &mut Transaction, operation: &Operation, set: &StackSet) -> crate::error::Result<()> {
     if operation.is_automatic || set.settings.administration_role.is_none() {
         return Ok(());

@@ -8,11 +8,11 @@ use crate::lifecycle::listing::Listing;
 use crate::lifecycle::{CHUNK, starting};
 use crate::store::{Result, queue, rollouts};
 
-/// How many operations a step starts, and for how many it does a chunk of work of its own.
+/// The most queued operations that a step starts, and the most rollouts for which it does a chunk of chores.
 const CHORES_PER_STEP: usize = 8;
 
 impl Step<'_> {
-    /// Does a chunk of what rollouts need that no worker can do.
+    /// Starts queued operations, lists targets and marks cancelled ones, a chunk at a time.
     pub(super) async fn do_chores(&mut self) -> Result<()> {
         if self.memory.should_look_around {
             (self.memory.may_have_lost_tasks, self.memory.may_have_wanting) = (true, true);

@@ -17,7 +17,7 @@ use crate::store::operations::{self, Started};
 use crate::store::targets::{self, Chunk, Target};
 use crate::store::{Result, Transaction, sets};
 
-/// Another replica may have ended an operation, and would not tell this one.
+/// How long an unused context is kept. Another replica may have ended its operation, and would not tell this one.
 const KEPT_UNUSED: Duration = Duration::from_secs(60);
 
 pub(crate) struct Context {
@@ -27,7 +27,7 @@ pub(crate) struct Context {
     /// Only its identity and driver can be relied on. The rest is in the execution and the revision.
     pub set: StackSet,
     pub execution: Execution,
-    /// Of the execution's revision.
+    /// The revision that the execution deploys.
     pub revision: Arc<LoadedRevision>,
     pub requested_by: String,
     pub spans: Option<Spans>,
@@ -51,6 +51,7 @@ impl Context {
     }
 }
 
+/// A cache of each running operation's [`Context`], selection, revisions and targets.
 pub(super) struct Contexts {
     pub caches: Caches,
     entries: HashMap<OperationKey, Entry>,
@@ -59,9 +60,9 @@ pub(super) struct Contexts {
 struct Entry {
     context: Arc<Context>,
     selection: Option<Arc<Selection>>,
-    /// Of other revisions than the execution's.
+    /// Loaded revisions other than the execution's own.
     revisions: HashMap<Revision, Arc<LoadedRevision>>,
-    /// The last one read of each region.
+    /// The chunk of targets that was read last in each region.
     chunks: Vec<Chunk>,
     unused_for: Duration,
 }
@@ -153,6 +154,7 @@ impl Contexts {
         self.entries.remove(&key);
     }
 
+    /// Drops the entries that have gone unused for `KEPT_UNUSED`.
     pub fn age(&mut self, elapsed: Duration) {
         self.entries.retain(|_, entry| {
             entry.unused_for += elapsed;

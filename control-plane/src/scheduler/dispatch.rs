@@ -31,7 +31,7 @@ struct Grant {
     operation: OperationKey,
     target: Target,
     attempt: u32,
-    /// Absent if the operation needs no worker.
+    /// The worker's session, or `None` if the operation needs no worker.
     session: Option<SessionId>,
 }
 
@@ -91,7 +91,7 @@ impl Step<'_> {
     async fn instances_of(&mut self, grants: &[Grant]) -> Result<Vec<Instance>> {
         let found = instances_of(&mut self.tx, grants.iter().map(|grant| &grant.target)).await;
         if let Err(StoreError::Unreadable(_)) = found {
-            // One by one, to learn whose it is.
+            // Read the instances one by one, to learn which operation has the unreadable one.
             for Grant { operation, target, .. } in grants {
                 instances_of(&mut self.tx, [target].into_iter()).await.map_err(|error| error.of(*operation))?;
             }
@@ -120,6 +120,7 @@ impl Step<'_> {
         Ok(all)
     }
 
+    /// Leases each granted target to its worker, or records its outcome at once if it needs no worker.
     async fn lease(&mut self, grants: Vec<Grant>) -> Result<()> {
         if grants.is_empty() {
             return Ok(());
@@ -155,7 +156,7 @@ impl Step<'_> {
                     (stack_name, values, is_current, drops_overrides)
                 }
                 Work::Settle(outcome) => {
-                    // They are due when the account is active again.
+                    // A skipped instance keeps the new overrides, to deploy when its account is active again.
                     if stores_values && outcome.verdict == Verdict::Skipped && context.execution.changes_overrides() {
                         let overrides = context.execution.overrides_after(&instance.overrides, template);
                         self.writes.values.push((instance.key, overrides, instance.inputs));
@@ -232,7 +233,8 @@ impl Step<'_> {
     }
 }
 
-/// Lost tasks go first: they hold their places in their windows. Also says whether more may be left.
+/// Grants lost tasks again, before new ones, because they still hold their places in their windows. Also returns
+/// whether more may be left.
 async fn regrant_lost(
     tx: &mut Transaction,
     writes: &mut PendingWrites,
@@ -267,7 +269,7 @@ fn claim(running: &Running) -> Option<Claim> {
     })
 }
 
-/// In the order of `targets`.
+/// Reads the targets' instances, in the order of `targets`.
 pub(super) async fn instances_of(
     tx: &mut Transaction,
     targets: impl Iterator<Item = &Target>,

@@ -10,8 +10,8 @@ use stackfleet_domain::operation::SUSPECT_ATTEMPT;
 use crate::store::leases::{Lease, LeaseId};
 use crate::store::sessions::{Profile, SessionId};
 
-/// With every so many slots that a step hands out, a worker gets one more in a row. A large step
-/// then needs far fewer messages than tasks, and a small one still spreads its tasks.
+/// For every this many slots that a step has handed out, a worker gets one more task in a row. A large step then needs
+/// far fewer messages than tasks, and a small one still spreads its tasks.
 const SLOTS_PER_LONGER_RUN: usize = 8;
 
 #[derive(Default)]
@@ -23,9 +23,9 @@ pub(super) struct Fleet {
 
 pub(super) struct Worker {
     pub profile: Profile,
-    /// Each with when it was sent, or found here.
+    /// The worker's leases, each with when it was sent or when the worker reconnected with it.
     pub held: HashMap<LeaseId, Time>,
-    /// The last task that it was given of those that may kill a worker.
+    /// The last suspect task that it was given: one that has lost so many workers that it may be what kills them.
     pub suspect: Option<LeaseId>,
     pub is_draining: bool,
     last_turn: u64,
@@ -46,12 +46,12 @@ impl Worker {
 /// Hands out up to `left` of a fleet's free slots, within one step.
 pub(super) struct Slots<'a> {
     fleet: &'a mut Fleet,
-    /// By load, and then by how long ago each was last chosen.
+    /// The workers with a free slot, ordered by load and then by how long ago each was last chosen.
     open: BTreeSet<(usize, u64, SessionId)>,
     pub left: usize,
     /// Each driver that had a free slot at first, with the features of the worker that had it.
     drivers: BTreeSet<(Driver, Features)>,
-    /// Those that got a suspect in this step.
+    /// The workers that got a suspect task in this step.
     wary: BTreeSet<SessionId>,
     /// Whether every worker had a free slot, so that no driver is missing.
     pub has_everyone: bool,
@@ -90,6 +90,7 @@ impl Slots<'_> {
         self.drivers.iter().flat_map(of_driver).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
+    /// Takes a slot of a worker that meets `requirement`. No worker is given two suspect tasks at once.
     pub fn take(&mut self, requirement: WorkerRequirement, is_suspect: bool) -> Option<SessionId> {
         let Fleet { workers, turns } = &mut *self.fleet;
         let (favourite, rest_of_run) = self.run.take().filter(|(_, rest)| *rest > 0).unzip();

@@ -62,7 +62,7 @@ impl Step<'_> {
                 }
             }
         }
-        // They are only for people to watch, and must not make a step long.
+        // Stack events are only for people to watch, and must not make a step long.
         heard.truncate(CHUNK);
         stack_events::insert(&mut self.tx, &heard, self.writes.now).await?;
         self.record(reports).await?;
@@ -77,7 +77,7 @@ impl Step<'_> {
     /// Settles the difference between what the worker holds and what the store says that it holds.
     async fn welcome(&mut self, session: SessionId, hello: Hello, term: Duration) -> Result<()> {
         let Hello { profile, stream, mut held, is_draining } = hello;
-        // It was held up on its way. Tasks that it does not list may be running by now.
+        // This greeting was delayed, and a newer stream exists. Tasks that it does not list may be running by now.
         if sessions::stream_of(&mut self.tx, &profile.worker).await?.is_some_and(|latest| latest > stream) {
             self.close(session);
             return Ok(());
@@ -110,7 +110,7 @@ impl Step<'_> {
     }
 
     pub(super) fn close(&mut self, session: SessionId) -> Option<Worker> {
-        // Its leases may have changed hands.
+        // The session's leases may have changed hands, so the cached ones cannot be trusted.
         self.memory.cache.forget();
         self.effects.closed.push(session);
         self.memory.fleet.workers.remove(&session)
@@ -150,6 +150,7 @@ impl Step<'_> {
         Ok(values)
     }
 
+    /// Records and answers heartbeats, and closes the streams whose sessions no longer exist.
     async fn answer(&mut self, heartbeats: Vec<(SessionId, u64)>) -> Result<()> {
         if heartbeats.is_empty() {
             return Ok(());
@@ -167,6 +168,7 @@ impl Step<'_> {
         Ok(())
     }
 
+    /// Removes the sessions that have been silent for too long, and marks their tasks as lost.
     async fn reap(&mut self, elapsed: Duration) -> Result<()> {
         let mut silent = self.memory.liveness.observe(sessions::pulses(&mut self.tx).await?, elapsed);
         if !silent.is_empty() {

@@ -20,7 +20,7 @@ use crate::store::{Result, StoreError, Transaction};
 
 pub(super) struct PendingWrites {
     pub now: Time,
-    /// Each with a copy of how it was loaded.
+    /// Each rollout, and a copy of it as loaded, so that only changed ones are written.
     rollouts: BTreeMap<OperationKey, (Running, Running)>,
     results: Vec<(OperationKey, TargetResult)>,
     events: BTreeMap<OperationKey, Outcomes>,
@@ -33,7 +33,7 @@ pub(super) struct PendingWrites {
 pub(super) struct Ending<'a> {
     pub target: Target,
     pub outcome: Outcome,
-    /// The one that the stack has if the outcome is a success.
+    /// The revision that the stack has if the outcome is a success.
     pub revision: Revision,
     /// The values that the stack then has on top of that revision.
     pub values: TaskValues,
@@ -53,7 +53,7 @@ impl PendingWrites {
         }
     }
 
-    /// Keeps those that are here already, which may have changed since they were stored.
+    /// Adds rollouts to the step. One that is here already is kept, because the step may have changed it.
     pub fn add(&mut self, loaded: Vec<Running>) {
         for running in loaded {
             self.rollouts.entry(running.key).or_insert_with(|| (running.clone(), running));

@@ -45,6 +45,7 @@ pub(crate) enum ToWorker {
     Drained,
 }
 
+/// Tasks of one operation and revision, for one worker.
 pub(crate) struct Assignment {
     pub context: Arc<Context>,
     pub revision: Arc<LoadedRevision>,
@@ -58,7 +59,7 @@ pub(crate) struct Task {
     pub target: Target,
     pub stack_name: String,
     pub stack_id: Option<String>,
-    /// To lay over the set's.
+    /// The instance's values, which take precedence over the set's.
     pub values: Values,
     pub is_current: bool,
     pub traceparent: Option<String>,

@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(250);
 /// A replica that was frozen must not count that time against workers whose heartbeats it holds.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const RETRY_DELAY: Duration = Duration::from_millis(500);
-/// A replica whose steps take longer is not ready, and one whose steps take far longer is stuck.
+/// A replica is not ready if no step has ended within `READY_WITHIN`, and is stuck after `ALIVE_WITHIN`.
 const READY_WITHIN: Duration = Duration::from_secs(5);
 const ALIVE_WITHIN: Duration = Duration::from_secs(300);
 const INBOX: usize = 1_024;
@@ -31,6 +31,7 @@ const OUTBOX: usize = 4_096;
 /// A `Hello` comes with the outbox of its session.
 type Letter = (Input, Option<mpsc::Sender<ToWorker>>);
 
+/// The handle by which the rest of the server reaches the scheduler's task.
 #[derive(Clone)]
 pub(crate) struct Scheduler {
     inbox: mpsc::Sender<Letter>,
@@ -50,7 +51,7 @@ struct Runner {
     outboxes: HashMap<SessionId, mpsc::Sender<ToWorker>>,
     endings: watch::Sender<()>,
     last_step: watch::Sender<LastStep>,
-    /// How long heartbeats may wait for company, so that an idle fleet does not cost a commit for each.
+    /// How long a heartbeat may wait to be batched with others, so that an idle fleet does not cost a commit for each.
     heartbeat_delay: Duration,
 }
 
@@ -76,9 +77,9 @@ impl Scheduler {
         (Self { inbox: sender, endings, last_step }, runner.run(stop))
     }
 
-    /// The messages end when the session does.
+    /// Opens a session for a worker. Returns its id and the messages to send, which end when the session does.
     pub async fn connect(&self, hello: Hello) -> (SessionId, mpsc::Receiver<ToWorker>) {
-        // Random, so that replicas need not agree on it. A version 4 UUID's low 62 bits all are.
+        // The id is random, so that replicas need not agree on it. The low 62 bits of a version 4 UUID are random.
         let session = SessionId((uuid::Uuid::new_v4().as_u64_pair().1 & (u64::MAX >> 2)).cast_signed());
         let (outbox, messages) = mpsc::channel(OUTBOX);
         let _ = self.inbox.send((Input::Worker(session, FromWorker::Hello(hello)), Some(outbox))).await;
@@ -91,18 +92,18 @@ impl Scheduler {
         let _ = self.inbox.send((Input::Worker(session, message), None)).await;
     }
 
-    /// Only a hint: the next tick would find the work too.
+    /// Asks for a step now. This is only a hint: the next tick would find the work too.
     pub fn wake(&self) {
         let _ = self.inbox.try_send((Input::Wake, None));
     }
 
-    /// Whether it can write to the database.
+    /// Whether the last step succeeded and was recent, which shows that this replica can write to the database.
     pub fn is_ready(&self) -> bool {
         let LastStep { at, has_succeeded } = *self.last_step.borrow();
         has_succeeded && at.elapsed() < READY_WITHIN
     }
 
-    /// Steps that fail count too: a restart would not bring the database back.
+    /// Whether steps still end. Failed steps count too, because a restart would not bring the database back.
     pub fn is_alive(&self) -> bool {
         self.last_step.borrow().at.elapsed() < ALIVE_WITHIN
     }
@@ -171,7 +172,7 @@ impl Runner {
         input
     }
 
-    /// Returns whether the stepper has more to do.
+    /// Sends a committed step's messages. Returns whether the stepper has more to do.
     async fn deliver(&mut self, effects: Effects) -> bool {
         for (session, message) in effects.messages {
             if self.outboxes.get(&session).is_some_and(|outbox| outbox.try_send(message).is_err()) {

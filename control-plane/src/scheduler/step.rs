@@ -21,12 +21,13 @@ use crate::store::{Result, Store, StoreError, Transaction};
 /// How long an operation that cannot be read is left alone before it is tried again.
 const PARKING: Duration = Duration::from_secs(60);
 
+/// Runs the scheduler's steps, and keeps what the replica remembers between them.
 pub(crate) struct Stepper {
     store: Store,
     /// How long a worker may act on one heartbeat.
     term: Duration,
     memory: Memory,
-    /// Operations that would fail every step, each with when it did. The others go on without them.
+    /// Unreadable operations, which would fail every step, each with when it failed. The others go on without them.
     parked: BTreeMap<OperationKey, Time>,
 }
 
@@ -37,9 +38,9 @@ pub(super) struct Memory {
     pub cache: StepCache,
     pub liveness: Liveness,
     pub may_have_lost_tasks: bool,
-    /// Whether a rollout that no report points to may have room.
+    /// Whether some rollout may want slots, besides those that a step loads for its reports.
     pub may_have_wanting: bool,
-    /// Whether to look for work that no report points to. A step of reports alone saves those queries.
+    /// Whether to query for queued operations and chores. A step that only handles reports skips those queries.
     pub should_look_around: bool,
 }
 

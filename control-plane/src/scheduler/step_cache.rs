@@ -57,7 +57,7 @@ impl StepCache {
         Ok(())
     }
 
-    /// As [`leases::take`], in order of id.
+    /// Deletes and returns leases as [`leases::take`] does, in order of id.
     pub async fn take_leases(&mut self, tx: &mut Transaction, ids: Vec<LeaseId>) -> Result<Vec<Lease>> {
         let (mut known, mut others) = (Vec::with_capacity(ids.len()), Vec::new());
         for id in ids {
@@ -73,7 +73,7 @@ impl StepCache {
         Ok(known)
     }
 
-    /// Those that the step has in hand come back through [`StepCache::keep_rollouts`].
+    /// Takes rollouts out of the cache, or reads them. The step puts them back with [`StepCache::keep_rollouts`].
     pub async fn rollouts(&mut self, tx: &mut Transaction, mut keys: Vec<OperationKey>) -> Result<Vec<Running>> {
         let mut found = Vec::with_capacity(keys.len());
         keys.retain(|key| self.rollouts.remove(key).map(|running| found.push(running)).is_none());

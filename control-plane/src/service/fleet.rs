@@ -21,7 +21,7 @@ use crate::store::{instances, operations, sets, templates};
 const EVENTS_PER_MESSAGE: usize = 500;
 const PAUSE: Duration = Duration::from_millis(250);
 
-/// The first row that has not been sent whole, and the last of its results that has been.
+/// A place in the event stream: the first row that has not been sent whole, and its last result that was sent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct EventCursor(i64, u32);
 
@@ -66,7 +66,7 @@ impl Service {
         Ok(templates::body(&mut tx, digest).await?)
     }
 
-    /// A set need not exist yet to be followed.
+    /// Streams the events that the caller may see. The set in `only` need not exist yet.
     pub async fn watch_events(
         &self,
         caller: Caller,

@@ -31,7 +31,7 @@ async fn every<F: Future<Output = Result<()>>>(pause: Duration, name: &str, chor
 }
 
 impl Service {
-    /// Never ends. With no `retention`, history is kept for good.
+    /// Runs the periodic jobs, and never returns. With no `retention`, history is kept forever.
     pub async fn keep_house(self, retention: Option<Duration>) {
         let pruning = async {
             let Some(retention) = retention else { return };
@@ -44,7 +44,7 @@ impl Service {
         );
     }
 
-    /// A set that is empty, or is still being checked, misses its turn.
+    /// Queues the drift checks that are due. A set that is empty, or is still being checked, misses its turn.
     async fn check_drift(&self) -> Result<()> {
         while sets::due_for_drift(&mut self.store.read().await?, clock::now()).await?.is_some() {
             let mut tx = self.store.write().await?;
@@ -72,7 +72,7 @@ impl Service {
                 return Ok(());
             }
             tx.commit().await?;
-            // Rollouts keep most of the write lock.
+            // Pause, so that rollouts have the write lock most of the time.
             tokio::time::sleep(3 * start.elapsed()).await;
         }
     }

@@ -15,13 +15,13 @@ use crate::store::operations::{self, Operation};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{self, Transaction, instances, rollouts, targets};
 
-/// The database passes over this many rows in the time that it takes to read one.
+/// The database can filter out this many rows in the time that it takes to return one.
 const SIFTED_PER_READ: usize = 4;
 
 pub(crate) struct InstanceView {
     pub instance: Instance,
     pub last_operation: Option<OperationId>,
-    /// This and the rest are empty in lists.
+    /// Lists leave `parameters`, `inventory` and `drifts` empty, and fill `outputs` only on request.
     pub parameters: Parameters,
     pub outputs: Outputs,
     pub inventory: Inventory,
@@ -32,7 +32,7 @@ pub(crate) struct InstanceView {
 #[derive(Default)]
 pub(crate) struct InstanceQuery {
     pub filter: InstanceFilter,
-    /// Takes the place of the filter's, which is a key that callers do not know.
+    /// Replaces the filter's `last_operation`, which is an internal key that callers do not know.
     pub last_operation: Option<OperationId>,
     pub with_outputs: bool,
 }
@@ -88,7 +88,7 @@ impl Service {
     }
 }
 
-/// Returns how many it got to, if more would make the page too large.
+/// Fills in the views' outputs. If the page would get too large, it stops and returns how many views it filled.
 async fn add_outputs(tx: &mut Transaction, views: &mut [InstanceView]) -> store::Result<Option<usize>> {
     const AT_ONCE: usize = 50;
     const PAGE_BYTES: usize = 2 << 20;
@@ -156,7 +156,8 @@ async fn running(tx: &mut Transaction, stored: &StoredSet) -> store::Result<Vec<
     operations::by_keys(tx, keys).await
 }
 
-/// `instances` are of one region, in order of account.
+/// Derives the statuses that are not stored, from the set's revisions and its running operations. `instances` must be
+/// of one region, in order of account.
 async fn derive(
     tx: &mut Transaction,
     stored: &StoredSet,

@@ -64,7 +64,7 @@ pub(crate) struct Service {
 pub(crate) struct SetRef {
     pub caller: Caller,
     pub name: SetName,
-    /// With it, a deleted set is found too.
+    /// If the UUID is given, a deleted set is found too.
     pub uuid: Option<Uuid>,
 }
 

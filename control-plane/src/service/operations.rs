@@ -50,7 +50,7 @@ pub(crate) enum Wait {
 }
 
 pub(crate) struct OperationDetails {
-    /// With the settings that the operation has.
+    /// The set, with the settings that the operation uses.
     pub set: StackSet,
     pub targets: Option<TargetSpec>,
     pub retain_stacks: bool,
@@ -87,7 +87,7 @@ pub(super) async fn view(
     })
 }
 
-/// Without an id, the set's latest.
+/// Finds a set and one of its operations: the one with `id`, or else the latest.
 pub(super) async fn find(
     tx: &mut Transaction,
     set: &SetRef,
@@ -119,7 +119,7 @@ impl Service {
         Ok(Page::of(views, size, |view| view.operation.key))
     }
 
-    /// Of one set, or of all that the caller sees.
+    /// Lists the unfinished operations of one set, or of all the sets that the caller sees.
     pub async fn list_unfinished(
         &self,
         caller: &Caller,
@@ -167,7 +167,7 @@ impl Service {
         let mut tx = self.store.read().await?;
         let (stored, operation) = find(&mut tx, set, id).await?;
         let mut details = OperationDetails { set: stored.set.clone(), targets: None, retain_stacks: false };
-        // A request can be large.
+        // A stored request can be large, so it is read only when needed.
         if with_targets || operation.started_at.is_none() {
             let change = operations::request(&mut tx, operation.key).await?.change;
             details.retain_stacks = matches!(change, Change::DeleteInstances { retain_stacks: true, .. });

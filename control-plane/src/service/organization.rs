@@ -35,7 +35,7 @@ pub(crate) struct Reorganization {
 pub(crate) struct Reorganized {
     pub turnover: Turnover,
     pub operations: Vec<OperationView>,
-    /// In place of the operations, in a dry run.
+    /// What each set would do. A dry run returns these in place of the operations.
     pub plans: Vec<(SetName, Plan)>,
 }
 
@@ -147,7 +147,8 @@ impl Service {
         self.plan(tx, resolved, None, Default::default()).await
     }
 
-    /// Keeps operations that would do nothing out of a set's history.
+    /// Whether the set has no unfinished operation and the request would do nothing. Such requests are not queued,
+    /// which keeps them out of the set's history.
     async fn is_idle_and_unaffected(
         &self,
         tx: &mut Transaction,

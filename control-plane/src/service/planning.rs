@@ -19,7 +19,7 @@ use crate::store::{Transaction, operations, results};
 pub(super) type Previews = HashMap<(AccountId, Region), Preview>;
 
 impl Service {
-    /// `prune` is the operation that would follow the request's own.
+    /// Builds the plan that a dry run shows. `prune` is the operation that would follow the request's own.
     pub(super) async fn plan(
         &self,
         tx: &mut Transaction,

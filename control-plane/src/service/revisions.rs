@@ -11,7 +11,7 @@ use crate::lifecycle::LoadedRevision;
 use crate::store::sets::{self, StoredRevision};
 use crate::store::templates;
 
-/// Each pair is the earlier and then the later.
+/// Two revisions of a set, compared. Each array holds the `from` side and then the `to` side.
 pub(crate) struct Comparison {
     pub revisions: [Revision; 2],
     pub bodies: [String; 2],
@@ -19,7 +19,7 @@ pub(crate) struct Comparison {
 }
 
 impl Service {
-    /// Each with what differs from the one before it.
+    /// Lists revisions, newest first, each with what differs from the one before it.
     pub async fn list_revisions(
         &self,
         set: &SetRef,

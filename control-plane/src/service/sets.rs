@@ -26,7 +26,7 @@ pub(crate) struct NewSet {
     pub patch: SetPatch,
     pub upload: Option<Upload>,
     pub files: Files,
-    /// In place of a template.
+    /// An existing stack to make the set from, in place of a template.
     pub stack: Option<StackId>,
     pub token: Option<RequestToken>,
     pub traceparent: String,
@@ -92,7 +92,7 @@ impl Service {
         .await
     }
 
-    /// A new set, checked and not stored.
+    /// Builds and checks a new set, without storing it.
     pub(super) async fn draft(
         &self,
         tx: &mut Transaction,
@@ -110,7 +110,7 @@ impl Service {
         Ok((new, loaded))
     }
 
-    /// Also returns the template, and its text.
+    /// Returns the set, its parsed template and the template's text.
     pub async fn describe_set(&self, set: &SetRef) -> Result<(SetView, Arc<Template>, String)> {
         let mut tx = self.store.read().await?;
         let stored = set.get(&mut tx).await?;
@@ -172,6 +172,7 @@ impl Service {
     }
 }
 
+/// Removes the dependencies that `is_dropped` picks from all of an administrator's active sets.
 pub(super) async fn drop_dependencies(
     tx: &mut Transaction,
     caller: &Caller,

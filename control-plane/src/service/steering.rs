@@ -42,7 +42,8 @@ impl Service {
         .await
     }
 
-    /// The change in `submission` is replaced. Without an id, it retries the latest that changes stacks.
+    /// Retries an operation's failed and cancelled targets, replacing the change in `submission`. Without an id, it
+    /// retries the latest operation that changes stacks.
     pub async fn retry(&self, id: Option<&OperationId>, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
         let (stored, mut original) = find(&mut tx, &submission.set, id).await?;

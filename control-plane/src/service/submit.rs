@@ -45,12 +45,12 @@ pub(crate) struct Submission {
     pub plan_options: PlanOptions,
 }
 
-/// What a request has to do with plans.
+/// Whether a request is a dry run, and which preview or earlier plan it refers to.
 #[derive(Default)]
 pub(crate) struct PlanOptions {
     pub is_dry_run: bool,
     pub preview: Option<OperationId>,
-    /// Of the plan that it must still have.
+    /// The fingerprint of an earlier plan. The request is refused unless its plan is still the same.
     pub fingerprint: Option<String>,
 }
 
@@ -59,7 +59,7 @@ pub(crate) struct Submitted {
     /// A manifest can give none, or two. Any other request gives one.
     pub operations: Vec<OperationView>,
     pub notices: Vec<String>,
-    /// In place of the operations, in a dry run.
+    /// A dry run returns this in place of the operations.
     pub plan: Option<Plan>,
 }
 
@@ -70,7 +70,7 @@ enum Examined {
 }
 
 struct Validated {
-    /// Absent if the request is a manifest that creates the set.
+    /// `None` if the request is a manifest that creates the set.
     stored: Option<StoredSet>,
     loaded: LoadedCircumstances,
     scope: ConflictScope,
@@ -106,7 +106,7 @@ impl Submission {
 impl Service {
     pub async fn submit(&self, submission: Submission) -> Result<Submitted> {
         let _turn = self.throttle.turn(submission.plan_options.is_dry_run).await;
-        // Boxed, so that those who wait take little memory.
+        // Boxed, so that requests waiting for their turn take little memory.
         Box::pin(self.submit_now(submission)).await
     }
 
@@ -227,7 +227,7 @@ impl Service {
             if let Some(queued) = queue::expected(tx, stored.key).await? {
                 (expected.definition, expected.settings) = queued;
             }
-            // Nobody knows yet which instances it will meet.
+            // Nobody knows yet which instances a queued request will meet.
             circumstances.population = Circumstances::NONE.population;
         }
         let template = match upload {
@@ -240,7 +240,8 @@ impl Service {
         Ok(Examined::Validated(Box::new(Validated { stored: Some(stored), loaded, scope, blocker, start, template })))
     }
 
-    /// With `spared`, a manifest is followed by a prune.
+    /// Checks the request again under the write lock, stores it, and starts it if nothing blocks it. With `spared`, a
+    /// manifest is followed by a prune of the instances outside those targets.
     pub(super) async fn enqueue(
         &self,
         tx: &mut Transaction,
@@ -316,7 +317,7 @@ async fn latest_change(tx: &mut Transaction, submission: &Submission) -> Result<
     Ok(operations::latest_change(tx, stored.key, &submission.id).await?.map(|operation| operation.key))
 }
 
-/// For a request that has to wait.
+/// Refuses a request that has to wait, if it may not be queued or the queue is full.
 async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Submission) -> Result<()> {
     let wanted = submission.request.patch().and_then(|patch| patch.managed_execution);
     if submission.refuse_if_busy || wanted.is_some_and(|wanted| wanted != stored.set.settings.managed_execution) {
@@ -325,7 +326,7 @@ async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Subm
     Ok(Request::check_queue(queue::length(tx, stored.key).await?)?)
 }
 
-/// Looks at the instances that the request would meet, if that can tell anything. Also returns what the caller should know.
+/// Looks at the instances that the request would meet, if that can tell anything. Also returns notices for the caller.
 async fn survey(
     tx: &mut Transaction,
     validated: &Validated,
@@ -343,7 +344,7 @@ async fn survey(
         layers.iter_mut().filter(|_| selection.is_manifest()).for_each(|layers| layers.rule_values = Values::default());
         check_layers(start, &layers, template, &mut notices)?;
     }
-    // Behind a queue, the instances of now say nothing about those that it will meet.
+    // If the request has to wait, the present instances say nothing about those that it will meet.
     if blocker.is_some() || !(selection.needs_survey() || start.execution.changes_overrides()) {
         notices.extend(preferences.narrowing_notice(selection.region_sizes(population)));
         return Ok((None, notices));

@@ -4,9 +4,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::store::READERS;
 
-/// The write lock goes round in order, so a step waits for at most this many submissions.
+/// How many submissions run at once. The write lock is granted in order, so a step waits for at most this many.
 const SUBMISSIONS: usize = 32;
-/// Each keeps a connection for as long as its set is large.
+/// How many dry runs run at once. Each holds a read connection for a time that grows with the size of its set.
 const PLANS: usize = READERS as usize / 2;
 
 pub(crate) struct Throttle {

@@ -25,8 +25,9 @@ const RESULTS_PER_MESSAGE: usize = 500;
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct WatchCursor {
     operation: OperationKey,
-    /// This and the next are of the last that was sent.
+    /// The sequence number of the last result that was sent.
     result: u32,
+    /// The id of the last stack event that was sent.
     event: i64,
 }
 
@@ -44,7 +45,7 @@ struct Watch {
     only: Option<ResultStatus>,
     wants_events: bool,
     endings: watch::Receiver<()>,
-    /// Absent while there is known to be more to send.
+    /// The operation as it was last sent, or `None` while there is known to be more to send.
     sent: Option<OperationView>,
 }
 
@@ -113,7 +114,7 @@ impl Watch {
         if self.sent.as_ref() == Some(&operation) && events.is_empty() {
             return Ok(None);
         }
-        // Looking for failures means passing over every other result.
+        // A query for failures passes over every other result, so skip it unless the count of failures has changed.
         let has_none =
             self.only == Some(ResultStatus::Failed) && failures(&operation) == self.sent.as_ref().map_or(0, failures);
         let results = match has_none {

@@ -1,4 +1,4 @@
-//! Stands before every method, and says what each needs. A method that is not listed is refused.
+//! Authenticates and authorizes every gRPC call. A method that is not listed here is refused.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -59,7 +59,7 @@ fn permission(method: &str) -> Option<Permission> {
     })
 }
 
-/// It decides before the message is read, so a stranger cannot make the server hold a large one.
+/// Authorizes a call before its message is read, so that a stranger cannot make the server buffer a large one.
 pub(super) async fn authorize(State(service): State<Service>, mut request: Request, next: Next) -> Response {
     let method = request.uri().path().rsplit('/').next().unwrap_or_default().to_owned();
     let Some(permission) = permission(&method) else {
@@ -86,10 +86,11 @@ async fn admit(authenticator: &Authenticator, request: &mut Request, permission:
     };
     authenticator.admit(&principal, permission)?;
     request.extensions_mut().insert(principal);
-    // A worker's requests are a stream.
+    // A worker's requests are a stream, which cannot be buffered to check its size.
     if permission == Permission::Work { Ok(()) } else { weigh(request).await }
 }
 
+/// Buffers the request's body, and refuses it if it has too many bytes or items.
 async fn weigh(request: &mut Request) -> Result<()> {
     const FRAME_HEADER: usize = 5;
     let too_large = |_| Refusal::LimitExceeded { what: "bytes in a request", limit: MAX_MESSAGE_BYTES };

@@ -12,7 +12,7 @@ use stackfleet_domain::feature::Features;
 use super::keys::Keys;
 use crate::store::{Result, StoreError, Transaction};
 
-/// A null has a type too, because PostgreSQL wants one.
+/// One value for a column. A null has a type too, because PostgreSQL wants one.
 #[derive(Clone, PartialEq, Serialize)]
 #[serde(untagged)]
 pub enum Cell {
@@ -57,7 +57,7 @@ impl Row {
         self
     }
 
-    /// Uses the memory of the row before again.
+    /// Loads the next SQLite row, reusing the memory of the previous one.
     pub fn fill_from_sqlite(&mut self, row: &rusqlite::Row<'_>) -> Result<&mut Self> {
         use rusqlite::types::ValueRef::{Integer, Null};
         let Cells::Sqlite(cells) = &mut self.cells else { unreachable!("a statement runs on one database") };
@@ -133,7 +133,7 @@ pub struct Json<T>(pub T);
 
 /// A type that is kept as JSON. Its field names are a data format, which golden files guard.
 pub trait Stored: Serialize {
-    /// Those that a server must know to read this value and write it back whole.
+    /// The features that a server must know to read this value and write it back whole.
     fn features(&self) -> Features {
         Features::NONE
     }
@@ -189,7 +189,7 @@ impl Cell {
         }
     }
 
-    /// Leaves a plain integer or text, which a database can take.
+    /// Encrypts a secret and notes any features on the transaction, leaving a plain integer or text.
     pub(super) fn prepare(&mut self, tx: &mut Transaction) {
         if let Self::Using(features, cell) = self {
             tx.stored_features = tx.stored_features | *features;

@@ -42,11 +42,11 @@ pub(crate) struct Transaction {
     pub(super) open: Open,
     pub(super) keys: Arc<Keys>,
     pub(super) deferred: Vec<Sql>,
-    /// Absent if it only reads.
+    /// `None` in a read transaction.
     turn: Option<Turn>,
-    /// The oldest schema that could write when it began. Zero if it only reads.
+    /// The oldest schema whose servers could write when the transaction began. Zero in a read transaction.
     pub(super) oldest_schema: i64,
-    /// Those that the values it has written use.
+    /// The features used by the values that the transaction has written.
     pub(super) stored_features: Features,
 }
 
@@ -62,7 +62,8 @@ pub(super) enum Open {
     Postgres(postgres::Transaction),
 }
 
-/// It accepts the migrations of a newer version. Those say themselves whether this one can go on.
+/// Makes the migrator accept a newer release's migrations, which say themselves whether this release can go on. Also
+/// returns the number of this release's last migration.
 fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
     migrator.set_ignore_missing(true);
     let schema = migrator.iter().map(|migration| migration.version).max().unwrap_or(0);
@@ -70,7 +71,7 @@ fn tolerant(mut migrator: Migrator) -> (Migrator, i64) {
 }
 
 impl Store {
-    /// Connects, and creates or migrates the schema. Without `key_file`, SQLite has one beside it.
+    /// Connects, and creates or migrates the schema. Without `key_file`, SQLite uses a key file beside the database.
     pub async fn open(url: &str, key_file: Option<&Path>) -> Result<Self> {
         let mut store = Self::connect(url).await?;
         let mut tx = store.write().await?;
@@ -123,7 +124,7 @@ impl Store {
     }
 
     async fn open_sqlite(options: SqliteConnectOptions) -> Result<Self> {
-        // It holds parameter values. Its log gets the same mode, and SQLite reports what goes wrong here.
+        // The file holds parameter values, so it is private. Its log gets the same mode, and SQLite reports any error.
         let _ = std::fs::File::options().write(true).create_new(true).mode(0o600).open(options.get_filename());
         let options = options.busy_timeout(PATIENCE).create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
         let mut connection = SqliteConnection::connect_with(&options).await?;
@@ -147,8 +148,8 @@ impl Store {
         Ok(Self { pools: Pools::Postgres(postgres::Pools::new(options)), keys: Arc::new(Keys::none()), schema })
     }
 
-    /// For work of many statements. On SQLite it leaves the runtime once between two waits, and not
-    /// for each statement, which would keep dozens of threads busy with taking over from each other.
+    /// Runs work that makes many statements. On SQLite it enters blocking mode once for each poll, and not for each
+    /// statement, which would keep dozens of threads busy with taking over from each other.
     pub async fn host<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = Box::pin(work);
         match self.pools {

@@ -16,7 +16,7 @@ use super::sql::{change, query, update_rows};
 use crate::secret_file;
 use crate::store::{Result, Store, StoreError, Transaction};
 
-/// Table, its integer key, and column.
+/// Every encrypted column, as its table, the table's integer key and the column's name.
 const SEALED_COLUMNS: [(Table, &str, &str); 14] = [
     (Table::Lease, "id", "task_values"),
     (Table::Template, "id", "body"),
@@ -35,7 +35,7 @@ const SEALED_COLUMNS: [(Table, &str, &str); 14] = [
 ];
 const ROWS_PER_TRANSACTION: usize = 200;
 
-/// The first encrypts, and all decrypt. The last is always [`Key::none`].
+/// The encryption keys. The first encrypts, and all decrypt. The last is always [`Key::none`].
 pub(crate) struct Keys(Vec<Key>);
 
 struct Key {

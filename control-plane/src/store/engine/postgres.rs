@@ -38,7 +38,7 @@ pub(super) struct Pools {
 #[derive(Default)]
 struct Writer {
     connection: Option<PgConnection>,
-    /// Each begins an era of turns, because after a failover the numbers may be given out again.
+    /// Each new connection begins an era of turns, because after a failover the numbers may be given out again.
     connections_made: i64,
 }
 
@@ -48,7 +48,7 @@ pub(super) enum Transaction {
     Write(Writing),
 }
 
-/// Empty once the transaction has ended.
+/// Holds the writer connection, and is empty once the transaction has ended.
 pub(super) struct Writing(Option<OwnedMutexGuard<Writer>>);
 
 impl Pools {
@@ -64,7 +64,7 @@ impl Pools {
         Ok(Transaction::Read(self.readers.begin_with(BEGIN_READ).await?))
     }
 
-    /// Also returns the oldest schema that may write.
+    /// Begins a write transaction. Also returns its turn, and the oldest schema whose servers may write.
     pub async fn write(&self) -> Result<(Transaction, Turn, i64)> {
         let ready = tokio::time::timeout(PATIENCE, self.writer_connection()).await;
         let (mut writer, mut connection) = ready.map_err(|_| sqlx::Error::PoolTimedOut)??;

@@ -39,7 +39,7 @@ pub(super) struct Transaction {
     _turn: OwnedSemaphorePermit,
 }
 
-/// Lets the runtime's other tasks move to another thread meanwhile.
+/// Runs blocking work, and lets the runtime's other tasks move to another thread meanwhile.
 pub(super) fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::current().runtime_flavor() {
         RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
@@ -82,7 +82,7 @@ impl Pool {
         connection.busy_timeout(PATIENCE)?;
         connection.execute_batch(if self.is_writer { WRITER_SETTINGS } else { READER_SETTINGS })?;
         connection.set_prepared_statement_cache_capacity(PREPARED_STATEMENTS);
-        // Or a statement with a LIMIT is planned anew each time that it runs.
+        // Without this, SQLite plans a statement with a LIMIT anew each time that it runs.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
         if self.is_writer {
             // `begin` does the waiting, where it can be cancelled.
@@ -129,7 +129,7 @@ impl Transaction {
         Ok(self.connection().prepare_cached(text)?.raw_execute().map(drop)?)
     }
 
-    /// The era changes when another connection commits.
+    /// Numbers this write transaction. The era changes when another connection commits.
     pub fn take_turn(&self) -> Result<Turn> {
         let era = self.connection().prepare_cached("PRAGMA data_version")?.query_one([], |row| row.get(0))?;
         Ok(Turn { era, number: self.pool.begun.fetch_add(1, Ordering::Relaxed) })

@@ -69,7 +69,7 @@ pub async fn by_token(tx: &mut Transaction, hash: &str) -> Result<Option<Credent
     select().push("WHERE token_hash = ?").bind(hash).optional(tx, read).await
 }
 
-/// With its secret.
+/// Finds a credential by its access key id, and returns it with the secret key.
 pub async fn by_access_key(tx: &mut Transaction, id: &str) -> Result<Option<(Credential, String)>> {
     let read = |row: &mut Row| Ok((read(row)?, row.take::<Sealed<String>>()?.0));
     select().push("WHERE access_key_id = ?").bind(id).optional(tx, read).await

@@ -36,7 +36,7 @@ pub struct Event {
     pub revision: Option<Revision>,
     pub status: Option<OperationStatus>,
     pub detail: Option<String>,
-    /// Of the operation's results.
+    /// The first and last sequence numbers of the operation's results that this event covers.
     pub sequences: Option<(u32, u32)>,
 }
 

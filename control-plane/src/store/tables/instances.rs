@@ -99,7 +99,7 @@ pub async fn by_accounts(
     let span =
         select().push("WHERE set_id = ? AND region = ? AND account >= ? AND account <= ? ORDER BY account LIMIT ?");
     let wanted: HashSet<_> = accounts.iter().copied().collect();
-    // The others are not decoded: one of them may be damaged.
+    // Unwanted rows are not decoded, because one of them may be damaged.
     let read_wanted = |row: &mut Row| {
         let account: AccountId = row.peek(1)?;
         Ok((wanted.contains(&account).then(|| read(row)).transpose()?, account))
@@ -148,7 +148,7 @@ pub async fn page(
         .await
 }
 
-/// Of the `most` accounts that come next, the last one and their number.
+/// Looks at up to `most` accounts that follow `after`, and returns the last of them and their number.
 pub async fn stretch(
     tx: &mut Transaction,
     set: SetKey,
@@ -169,7 +169,7 @@ pub async fn stretch(
     .await
 }
 
-/// The large parts, which lists leave out.
+/// Reads the large parts of an instance, which lists leave out.
 pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs, Inventory, Vec<ResourceDrift>)> {
     query(&[Table::Instance], "SELECT outputs, inventory, resource_drifts FROM instance WHERE id = ?")
         .bind(key)
@@ -177,7 +177,7 @@ pub async fn details(tx: &mut Transaction, key: InstanceKey) -> Result<(Outputs,
         .await
 }
 
-/// Of those that have been deployed.
+/// The outputs of those instances among `keys` that have been deployed.
 pub async fn outputs(
     tx: &mut Transaction,
     keys: impl IntoIterator<Item = InstanceKey>,
@@ -204,7 +204,7 @@ pub async fn layers(tx: &mut Transaction, set: SetKey) -> Result<Vec<Layers>> {
     .await
 }
 
-/// The set of this driver that has a stack of this name there.
+/// The set of this driver, if any, that has a stack of this name in the account and region.
 pub async fn owner(
     tx: &mut Transaction,
     driver: Driver,
@@ -269,7 +269,7 @@ pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Pl
         .await
 }
 
-/// For instances whose stacks have the definition that their set has returned to, as `revision`.
+/// Marks instances as being at `revision`, because their stacks already have the definition that it restores.
 pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revision) -> Result<()> {
     let InstanceState { status, detail, reason, .. } = InstanceState::RESTORED;
     update_rows(Table::Instance, ["id"], keys.iter().map(|key| [key.cell()]))
@@ -281,7 +281,7 @@ pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revis
         .await
 }
 
-/// Overrides, and then inputs.
+/// Stores each instance's overrides and inputs, given in that order.
 pub async fn set_values(tx: &mut Transaction, all: &[(InstanceKey, Values, Values)]) -> Result<()> {
     let rows = all.iter().map(|(key, overrides, inputs)| [key.cell(), overrides.cell(), inputs.cell()]);
     update_rows(Table::Instance, ["id", "overrides", "inputs"], rows).execute(tx).await

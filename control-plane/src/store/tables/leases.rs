@@ -37,11 +37,11 @@ pub struct Lease {
     /// How many workers have been sent this task.
     pub attempt: u32,
     pub worker: String,
-    /// Absent if the task is lost, and waits for another worker.
+    /// `None` if the task is lost, and waits for another worker.
     pub session: Option<SessionId>,
     /// Whether the instance has overrides that its success will make obsolete.
     pub drops_overrides: bool,
-    /// What the task was sent with. Absent if a server of the first release leased it, which did not note that.
+    /// What the task was sent with. `None` if it was leased by a server of the first release, which did not record it.
     pub values: Option<TaskValues>,
 }
 
@@ -99,7 +99,7 @@ pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
     insert_rows(Table::Lease, columns, leases.iter().map(row)).with("has_task_values", true).execute(tx).await
 }
 
-/// Returns only those that were still there, so that a report counts once however often it is sent.
+/// Deletes the leases, and returns those that were still there, so that a report counts once however often it is sent.
 pub async fn take(tx: &mut Transaction, ids: &[LeaseId]) -> Result<Vec<Lease>> {
     if ids.is_empty() {
         return Ok(Vec::new());
@@ -124,7 +124,8 @@ pub async fn targets(tx: &mut Transaction, ids: impl IntoIterator<Item = LeaseId
     Ok(select.rows(tx, read).await?.into_iter().map(|lease| (lease.id, lease.target)).collect())
 }
 
-/// Suspects come last, because they may have to wait.
+/// The lost tasks that the `offered` workers can run. Those with the most attempts come last, because a task that is
+/// suspected of killing workers may have to wait.
 pub async fn lost(
     tx: &mut Transaction,
     offered: &[WorkerRequirement],
@@ -149,7 +150,7 @@ pub async fn resume(tx: &mut Transaction, worker: &str, session: SessionId, held
     update.bind(session).bind(worker).list(held).rows(tx, read).await
 }
 
-/// For tasks that never reached their worker. They cost no attempt.
+/// Frees a session's tasks that never reached the worker, at no cost in attempts.
 pub async fn take_back(tx: &mut Transaction, session: SessionId) -> Result<()> {
     change(Table::Lease, "UPDATE lease SET session = NULL, attempt = attempt - 1 WHERE session = ?")
         .bind(session)

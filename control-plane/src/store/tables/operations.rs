@@ -27,7 +27,7 @@ pub struct Operation {
     pub is_automatic: bool,
     pub preferences: Preferences,
     pub revision: Option<Revision>,
-    /// Absent if it never started.
+    /// `None` if the operation has not started, or its history is being pruned.
     pub rollout: Option<Rollout>,
     pub traceparent: String,
     pub requested_by: String,
@@ -48,7 +48,7 @@ pub struct NewOperation<'a> {
     pub id: &'a OperationId,
     pub action: Action,
     pub request: &'a Request,
-    /// The set as it will leave it, if it has to wait and changes it.
+    /// The set as the operation will leave it, if the operation has to wait and changes the set.
     pub expected: Option<&'a StackSet>,
     pub traceparent: &'a str,
     pub scope: &'a ConflictScope,
@@ -69,7 +69,7 @@ pub struct End<'a> {
     pub key: OperationKey,
     pub status: OperationStatus,
     pub reason: String,
-    /// Absent if it never started.
+    /// `None` if the operation never started.
     pub rollout: Option<&'a Rollout>,
 }
 
@@ -131,7 +131,7 @@ pub async fn page(
     older.push("ORDER BY id DESC LIMIT ?").bind(most).rows(tx, read).await
 }
 
-/// The newest that changes stacks, other than `except`.
+/// The set's newest operation that changes stacks, other than `except`.
 pub async fn latest_change(tx: &mut Transaction, set: SetKey, except: &OperationId) -> Result<Option<Operation>> {
     let changing = select().push("WHERE set_id = ? AND public_id <> ?").bind(set).bind(except);
     changing.except("action", &Action::READ_ONLY).push("ORDER BY id DESC LIMIT 1").optional(tx, read).await
@@ -294,7 +294,7 @@ pub async fn count_unfinished(tx: &mut Transaction) -> Result<Vec<(OperationStat
     select.rows(tx, |row| Ok((row.take()?, row.take()?))).await
 }
 
-/// Also has the scheduler look again at the operations that these blocked.
+/// Ends the operations, and has the scheduler look again at those that they blocked.
 pub async fn end(tx: &mut Transaction, ends: &[End<'_>], now: Time) -> Result<()> {
     if ends.is_empty() {
         return Ok(());

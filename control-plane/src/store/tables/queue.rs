@@ -97,7 +97,7 @@ pub async fn unblocked(tx: &mut Transaction, parked: &[OperationKey], most: usiz
     select.push("ORDER BY blocked_by, set_id, id LIMIT ?").bind(most).column(tx).await
 }
 
-/// Also notes what the operation waits for, if anything.
+/// Stores an operation's conflict scope, and what it waits for, if anything.
 pub async fn place(
     tx: &mut Transaction,
     key: OperationKey,
@@ -125,7 +125,8 @@ pub(super) async fn set_scope(tx: &mut Transaction, key: OperationKey, scope: &C
     .await
 }
 
-/// Has the scheduler look again at those that waited for these operations, and for each at one that waited for room.
+/// Unblocks the operations that waited for the `ended` ones. Each ended operation also unblocks the oldest one that
+/// waited for room in its set.
 pub(super) async fn release(tx: &mut Transaction, ended: &[OperationKey]) -> Result<()> {
     change(Table::OperationFootprint, "DELETE FROM operation_footprint WHERE operation IN ?")
         .list(ended)

@@ -20,15 +20,15 @@ pub struct TargetResult {
     pub region: Region,
     pub status: ResultStatus,
     pub reason: String,
-    /// Its place in the order of recording. This and the rest are zero until there is an outcome.
+    /// The result's place in the order of recording. This field and those below are zero or empty until an outcome.
     pub sequence: u32,
     pub attempts: u32,
     pub worker: String,
     pub gate: Option<GateResult>,
     pub ended_at: Option<Time>,
-    /// From a preview.
+    /// The resource changes that a preview found.
     pub changes: Vec<ResourceChange>,
-    /// Not stored: lists add it.
+    /// The account's OU. It is not stored with the result: lists add it.
     pub unit: Option<UnitId>,
 }
 

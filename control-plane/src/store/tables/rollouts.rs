@@ -14,7 +14,7 @@ const SCHEDULER: &str = "scheduler";
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Running {
     pub key: OperationKey,
-    /// Absent if its tasks need no worker.
+    /// What the operation requires of a worker, or `None` if its tasks need none.
     pub workers: Option<WorkerRequirement>,
     /// When it last got a slot. Of two with as many in flight, the one that waited longer goes first.
     pub served_at: Time,
@@ -71,7 +71,7 @@ pub async fn of_set(tx: &mut Transaction, set: SetKey) -> Result<Vec<OperationKe
     query(&[Table::Rollout], "SELECT id FROM rollout WHERE set_id = ?").bind(set).column(tx).await
 }
 
-/// Those with room whose requirement of workers is among those `offered`, the neediest first.
+/// The rollouts that have room in their window and that the `offered` workers can serve, fewest in flight first.
 pub async fn wanting_slots(
     tx: &mut Transaction,
     offered: &[WorkerRequirement],

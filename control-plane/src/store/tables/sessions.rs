@@ -21,7 +21,7 @@ pub struct SessionId(pub i64);
 pub struct Profile {
     pub worker: String,
     pub name: String,
-    /// Each with the longest that one of its changing calls can take.
+    /// The worker's drivers, each with the longest that one of its calls that change a stack can take.
     pub drivers: BTreeMap<Driver, Duration>,
     pub slots: usize,
     pub version: String,
@@ -57,6 +57,7 @@ pub struct Session {
     pub tasks: u32,
 }
 
+/// A session's heartbeat count, and how long its worker may act on one heartbeat.
 pub struct Pulse {
     pub session: SessionId,
     pub heartbeats: i64,
@@ -133,7 +134,7 @@ pub async fn remove_worker(tx: &mut Transaction, worker: &str) -> Result<Option<
         .await
 }
 
-/// Returns the names of their workers.
+/// Deletes the sessions, and returns the names of their workers.
 pub async fn remove(tx: &mut Transaction, ids: &[SessionId]) -> Result<Vec<String>> {
     change(Table::WorkerSession, "DELETE FROM worker_session WHERE id IN ? RETURNING name").list(ids).column(tx).await
 }

@@ -20,7 +20,7 @@ pub struct StoredSet {
     pub key: SetKey,
     pub set: StackSet,
     pub status: SetStatus,
-    /// The last check that ended.
+    /// The result of the last drift check that ended.
     pub drift: Option<DriftSummary>,
     pub request_token: Option<RequestToken>,
     pub created_at: Time,
@@ -203,7 +203,7 @@ pub async fn revisions(
     select.push_some("AND number < ?", before).push("ORDER BY number DESC LIMIT ?").bind(most).rows(tx, read).await
 }
 
-/// In every home region, oldest first.
+/// An administrator's active sets in every home region, oldest first.
 pub async fn active(tx: &mut Transaction, administrator: &AccountId) -> Result<Vec<StoredSet>> {
     select().push("WHERE administrator = ? AND status = 'ACTIVE' ORDER BY id").bind(administrator).rows(tx, read).await
 }
@@ -266,7 +266,7 @@ pub async fn populations(
     Ok(populations)
 }
 
-/// Goes with every insert and delete of instances.
+/// Adjusts each set's count of instances in each region. Every insert and delete of instances must call it.
 pub(super) async fn add_to_population(tx: &mut Transaction, changes: BTreeMap<(SetKey, Region), i64>) -> Result<()> {
     let rows = changes.iter().map(|((set, region), change)| [set.cell(), region.cell(), change.cell()]);
     insert_rows(Table::SetRegion, ["set_id", "region", "instances"], rows)

@@ -18,7 +18,7 @@ pub struct StackEvent {
     pub heard_at: Time,
 }
 
-/// Those of leases that have ended are dropped.
+/// Stores stack events, dropping those whose leases have ended.
 pub async fn insert(tx: &mut Transaction, events: &[(LeaseId, StackResource)], now: Time) -> Result<()> {
     if events.is_empty() {
         return Ok(());

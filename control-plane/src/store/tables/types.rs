@@ -91,7 +91,7 @@ macro_rules! sparse_columns {
 }
 sparse_columns!(Vec<ResourceDrift>, Vec<ResourceChange>, Outputs);
 
-/// All are encrypted: a later template can make any of them a secret.
+/// Parameter values are always encrypted, because a later template can make any of them a secret.
 impl ToCell for Values {
     const NULL: Cell = Cell::Text(None);
 
@@ -157,7 +157,7 @@ text_columns!(|id| id.as_str().to_owned() => AccountId, Region, SetName, Operati
 text_columns!(|name| <&str>::from(name).to_owned()
     => Driver, SetStatus, Action, OperationStatus, InstanceStatus, DetailedStatus, ResultStatus, DriftStatus, Kind, WorkerStatus);
 
-/// Their names, separated by spaces. Those that only a newer release knows are left out when they are read.
+/// Features are stored as names separated by spaces. Names that only a newer release knows are dropped on reading.
 impl ToCell for Features {
     const NULL: Cell = Cell::Text(None);
 

@@ -13,7 +13,8 @@ use super::database::Open;
 use super::schema::Table;
 use crate::store::{Result, Transaction};
 
-/// Its text is only ever made of `'static` parts, so users' text can reach a statement only as an argument.
+/// A statement and its arguments. Its text is made only of `'static` parts, so users' text can reach it only as an
+/// argument.
 #[derive(Clone)]
 pub struct Sql {
     pub(super) text: String,
@@ -92,7 +93,7 @@ impl Sql {
         if items.is_empty() { self } else { self.push("AND NOT (").push(column).push("IN ? )").list(items) }
     }
 
-    /// For where SQLite, which keeps no statistics here, would choose another.
+    /// Names the index to use where SQLite, which keeps no statistics here, would choose another.
     pub fn indexed_by(self, index: &'static str) -> Self {
         self.push("?").with(Argument::Index(index))
     }
