@@ -6,6 +6,7 @@ use stackfleet_template::Template;
 use crate::ids::{AccountId, Region};
 use crate::refusal::Refusal;
 
+/// The kind of backend that deploys a set's stacks.
 #[derive(
     Debug,
     Clone,
@@ -56,7 +57,7 @@ impl Driver {
         })
     }
 
-    /// `home` is the set's home region.
+    /// Refuses a CloudFormation region that is malformed, or outside the partition of `home`, the set's home region.
     pub(crate) fn check_region(self, region: &Region, home: &Region) -> Result<(), String> {
         if self != Self::CloudFormation {
             return Ok(());

@@ -56,7 +56,7 @@ impl Feature {
 impl Features {
     pub const NONE: Self = Self(0);
 
-    /// Those of `names` that this release knows. A newer worker may declare others.
+    /// The features among `names` that this release knows. A newer worker may declare others.
     pub fn known<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         names.into_iter().filter_map(|name| name.parse::<Feature>().ok()).collect()
     }

@@ -62,7 +62,7 @@ fn is_word(text: &str, first: fn(&u8) -> bool) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')
 }
 
-/// Names that become folders and parts of URLs.
+/// Whether `text` is safe as the name of a folder or as part of a URL.
 fn is_place(text: &str, longest: usize) -> bool {
     text.len() <= longest
         && text.starts_with(|first: char| first.is_ascii_alphanumeric())
@@ -139,7 +139,7 @@ text_id!(
     |text| require(stack_parts(text).is_some(), "a stack's id, such as arn:aws:cloudformation:REGION:ACCOUNT:stack/NAME/UUID")
 );
 
-/// The service, region, account and resource.
+/// Splits an ARN into its service, region, account and resource.
 fn arn_parts(text: &str) -> Option<[&str; 4]> {
     let is_plain = text.len() <= 2_048 && text.bytes().all(|byte| byte.is_ascii_graphic());
     match text.splitn(6, ':').collect::<Vec<_>>()[..] {
@@ -185,7 +185,7 @@ impl UnitId {
     }
 }
 
-/// Unlike a set's name, never used again for another.
+/// A set's name and UUID. Unlike the name alone, it is never reused for another set.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetId {
     pub name: SetName,
@@ -235,7 +235,7 @@ impl OperationId {
         Self(uuid.to_string().into())
     }
 
-    /// For the operation that prunes after this one.
+    /// The id of the prune operation that follows this operation.
     pub fn of_prune(&self) -> Self {
         Self(format!("{:.122}-prune", self.0).into())
     }
@@ -250,7 +250,7 @@ impl Time {
         Self(self.0.saturating_sub(i64::try_from(duration.as_micros()).unwrap_or(i64::MAX)))
     }
 
-    /// Zero if `earlier` is later, as it can be by another replica's clock.
+    /// The time since `earlier`. It is zero if `earlier` is later, as it can be by another replica's clock.
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_micros(self.0.saturating_sub(earlier.0).try_into().unwrap_or(0))
     }

@@ -8,6 +8,7 @@ use crate::ids::{AccountId, CredentialName, OperationId, Region, SetName};
 use crate::role::Role;
 use crate::status::OperationStatus;
 
+/// Why a request is refused.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     /// `field` is the path to the offending value in the request.

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// A credential's role, which decides its permissions.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]

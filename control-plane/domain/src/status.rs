@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// What an operation does to its targets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::EnumString, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -23,6 +24,7 @@ impl Action {
     }
 }
 
+/// Where an operation stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum OperationStatus {

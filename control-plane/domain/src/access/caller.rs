@@ -20,6 +20,7 @@ pub struct Access {
     pub delegates: BTreeSet<AccountId>,
 }
 
+/// Whether a caller acts for its own account or as a delegated administrator.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum CallAs {
     #[default]
@@ -27,10 +28,11 @@ pub enum CallAs {
     DelegatedAdmin,
 }
 
+/// Who makes a request, and for which account and home region.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Caller {
     pub principal: Arc<Principal>,
-    /// To act as, in place of the principal's.
+    /// The account to act as, in place of the principal's own.
     pub account: Option<AccountId>,
     pub call_as: CallAs,
     pub home_region: Region,
@@ -40,11 +42,11 @@ pub struct Caller {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Standing {
     pub scope: Scope,
-    /// The one permission model that it is confined to, if any.
+    /// The one permission model that the caller is confined to, if any.
     pub only: Option<PermissionModel>,
 }
 
-/// As it is until an organization is loaded.
+/// The access that applies until an organization is loaded.
 impl Default for Access {
     fn default() -> Self {
         Self { management: AccountId::default_administrator(), is_trusted: false, delegates: BTreeSet::new() }
@@ -59,7 +61,7 @@ impl Access {
         Ok(())
     }
 
-    /// Service-managed sets live in the management account, whoever made them.
+    /// Works out whose sets the caller sees. Service-managed sets live in the management account, whoever made them.
     pub fn standing(&self, caller: &Caller) -> Result<Standing, Refusal> {
         let account = self.acting(caller)?;
         let (administrator, only) = match caller.call_as {
@@ -89,6 +91,7 @@ impl Access {
         self.is_management_admin(principal).then_some(()).ok_or_else(refusal)
     }
 
+    /// The account that the caller acts as. Only an administrator of the management account may act as another.
     pub(crate) fn acting<'a>(&'a self, caller: &'a Caller) -> Result<&'a AccountId, Refusal> {
         let own = self.account_of(&caller.principal);
         match &caller.account {
@@ -99,10 +102,12 @@ impl Access {
         }
     }
 
+    /// Refuses a caller that is neither the management account nor a delegated administrator.
     pub fn check_may_read(&self, caller: &Caller) -> Result<(), Refusal> {
         if self.delegates.contains(self.acting(caller)?) { Ok(()) } else { self.check_may_change(caller) }
     }
 
+    /// Refuses a caller that is not the management account.
     pub fn check_may_change(&self, caller: &Caller) -> Result<(), Refusal> {
         let refusal = || Refusal::NotPermitted("only the management account may do this".to_owned());
         (*self.acting(caller)? == self.management).then_some(()).ok_or_else(refusal)

@@ -4,7 +4,7 @@ use super::principal::Principal;
 use crate::refusal::Refusal;
 use crate::role::Role;
 
-/// What a call needs. Which sets it reaches depends on the caller's account, and not on this.
+/// What a call needs of the caller's role. Which sets the call reaches depends on the caller's account instead.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Permission {
     Read,

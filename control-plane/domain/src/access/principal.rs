@@ -9,13 +9,14 @@ use crate::ids::{AccountId, CredentialName};
 use crate::refusal::Refusal;
 use crate::role::Role;
 
+/// An authenticated identity and its role.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Principal {
     pub name: String,
     pub role: Role,
-    /// The management account if absent, whichever that is.
+    /// The account that the principal belongs to. `None` means whichever is the management account.
     pub account: Option<AccountId>,
-    /// Those whose tasks a worker may take. All if empty.
+    /// The drivers whose tasks a worker may take. Empty means all of them.
     pub drivers: BTreeSet<Driver>,
 }
 
@@ -38,7 +39,7 @@ impl Principal {
         is_sound.then_some(()).ok_or_else(|| Refusal::invalid("lifetime", "it may be at most 100 years"))
     }
 
-    /// One of the server's own. No stored credential can have such a name.
+    /// One of the server's own principals. Its name is in parentheses, which no stored credential's can be.
     pub fn built_in(name: &str, role: Role) -> Self {
         Self { name: format!("({name})"), role, account: None, drivers: BTreeSet::new() }
     }
@@ -50,7 +51,8 @@ impl Principal {
         Err(Refusal::NotPermitted(format!("the credential {} is not for the {driver} driver", self.name)))
     }
 
-    /// Workers choose their own ids, so one credential's could otherwise take over another's leases.
+    /// Prefixes the id that a worker chose with its credential's name, so that it cannot take over the leases of
+    /// another credential's workers.
     pub fn worker_id(&self, chosen: &str) -> String {
         format!("{}/{chosen}", self.name)
     }

@@ -23,13 +23,14 @@ impl Scope {
     }
 }
 
+/// How a set gets access to its target accounts.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum PermissionModel {
     /// Targets are any accounts that have the execution role.
     #[default]
     SelfManaged,
-    /// Targets are units and member accounts of the organization.
+    /// Targets are OUs and member accounts of the organization.
     ServiceManaged,
 }
 

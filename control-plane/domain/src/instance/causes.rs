@@ -9,12 +9,14 @@ const EXAMPLES: usize = 10;
 /// A word this long with a digit in it is taken for an id.
 const SHORTEST_ID: usize = 12;
 
+/// Failures, grouped by their reasons with ids, accounts and regions ignored.
 #[derive(Debug, Default)]
 pub struct Causes(BTreeMap<String, Cause>);
 
+/// A group of failures with the same reason.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Cause {
-    /// The first one's.
+    /// The reason that the first of these failures gave.
     pub reason: String,
     pub count: u32,
     pub examples: Vec<(AccountId, Region)>,
@@ -37,7 +39,7 @@ impl Causes {
         cause.examples.extend((cause.examples.len() < EXAMPLES).then_some((account, region)));
     }
 
-    /// The commonest first.
+    /// Returns the causes, the commonest first.
     pub fn finish(self) -> Vec<Cause> {
         let mut causes: Vec<_> = self.0.into_values().collect();
         causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));

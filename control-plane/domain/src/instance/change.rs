@@ -17,16 +17,16 @@ pub enum InstanceChange {
         detail: DetailedStatus,
         deployed_revision: Option<Revision>,
     },
-    /// It was checked for drift. Its statuses stay.
+    /// The instance was checked for drift. Its other statuses stay.
     Checked(DriftStatus),
-    /// It only notes that the operation has been there.
+    /// The record only notes that the operation has reached the instance.
     Visited,
     Remove,
     Nothing,
 }
 
 impl InstanceChange {
-    /// `revision` is the one that the operation deploys.
+    /// The change that a task's verdict makes. `revision` is the one that the operation deploys.
     pub fn after(action: Action, revision: Revision, verdict: Verdict) -> Self {
         use {DetailedStatus as Detail, InstanceStatus as Status};
         let update = |status, detail| Self::Update { status, detail, deployed_revision: None };
@@ -37,7 +37,8 @@ impl InstanceChange {
             (Action::DetectDrift, Verdict::Skipped) => update(None, Detail::SkippedSuspendedAccount),
             (Action::DetectDrift, _)
             | (_, Verdict::Drifted | Verdict::Needless | Verdict::Failed(Failure::Occupied)) => Self::Visited,
-            // It has no stack of its own, and an update must not make one beside the stack that was meant.
+            // The instance has no stack of its own, and an update must not create one beside the stack that was to be
+            // imported.
             (Action::Import, Verdict::Failed(_)) => update(Some(Status::Inoperable), Detail::FailedImport),
             (Action::Import, Verdict::Skipped) => update(Some(Status::Inoperable), Detail::SkippedSuspendedAccount),
             (Action::Delete, Verdict::Succeeded) => Self::Remove,
@@ -60,7 +61,7 @@ impl InstanceChange {
         matches!(self, Self::Update { deployed_revision: Some(_), .. })
     }
 
-    /// For a target that is pending, running or cancelled.
+    /// The change for a target that has no outcome, because it is pending, running or cancelled.
     pub fn without_outcome(action: Action, result: ResultStatus, instance: &Instance) -> Self {
         let detail = match result {
             ResultStatus::Pending => DetailedStatus::Pending,

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Whether a stack differed from what was deployed to it, when it was last checked.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum DriftStatus {
@@ -11,6 +12,7 @@ pub enum DriftStatus {
     Drifted,
 }
 
+/// What a check for drift found for one resource.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ResourceDrift {
     pub logical_id: String,
@@ -20,6 +22,7 @@ pub struct ResourceDrift {
     pub differences: Vec<Difference>,
 }
 
+/// Whether one resource still matches what was deployed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ResourceDriftStatus {
@@ -29,7 +32,7 @@ pub enum ResourceDriftStatus {
     NotChecked,
 }
 
-/// A side is absent if it has no such property.
+/// A property that has drifted. `expected` or `actual` is `None` if that side has no such property.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
     pub path: String,

@@ -4,7 +4,7 @@ use super::drift::DriftStatus;
 use super::state::{DetailedStatus, Instance, InstanceStatus};
 use crate::ids::{AccountId, OperationKey, Region, Revision};
 
-/// An instance must match all that is given.
+/// A filter on instances. An instance must match every field that is given.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct InstanceFilter {
     pub account: Option<AccountId>,
@@ -28,7 +28,7 @@ impl InstanceFilter {
     }
 
     /// The part of the filter that a stored record must pass too, so that a query can apply it.
-    /// What can arise on reading is left out.
+    /// Statuses that can be derived when an instance is read are left out, and so is the last operation.
     pub fn on_stored_state(&self) -> Self {
         use DetailedStatus::{Cancelled, Pending, Running};
         Self {

@@ -9,12 +9,12 @@ use crate::refusal::Refusal;
 use crate::set::{Definition, SetPatch};
 use crate::values::{Given, Value, ValueChanges, Values};
 
-/// What a worker found in a stack. It has changed nothing.
+/// What a worker found in a stack, without changing it.
 #[derive(Clone, PartialEq, Eq)]
 pub struct ObservedStack {
-    /// Absent if it is the set's, byte for byte.
+    /// The stack's template, or `None` if it is the same as the set's, byte for byte.
     pub template: Option<String>,
-    /// Secrets are left out: clouds do not give them back.
+    /// The stack's parameter values. Secrets are left out, because clouds do not give them back.
     pub values: BTreeMap<String, String>,
 }
 

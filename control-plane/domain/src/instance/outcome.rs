@@ -11,20 +11,21 @@ use crate::values::Outputs;
 
 const MAX_REASON_CHARS: usize = 2_048;
 
+/// How the work on one instance ended, and what it found.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Outcome {
     pub verdict: Verdict,
     pub reason: String,
-    /// Absent if no stack was made or seen.
+    /// The stack's id, or `None` if no stack was created or seen.
     pub stack_id: Option<String>,
     pub outputs: Outputs,
     pub inventory: Inventory,
     pub gate: Option<GateResult>,
-    /// From a check for drift.
+    /// What a check for drift found for each resource.
     pub drifts: Vec<ResourceDrift>,
-    /// From a preview.
+    /// The resource changes that a preview predicts.
     pub changes: Vec<ResourceChange>,
-    /// From an import.
+    /// The existing stack, as an import found it.
     pub observed: Option<Box<ObservedStack>>,
 }
 
@@ -36,6 +37,7 @@ pub struct Inventory {
     pub resolved_values: BTreeMap<String, String>,
 }
 
+/// One resource of a stack, as its driver reported it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StackResource {
     pub logical_id: String,
@@ -45,12 +47,14 @@ pub struct StackResource {
     pub reason: String,
 }
 
+/// The answer of the account gate, a Lambda function that can refuse a deployment to an account.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GateResult {
     pub status: GateStatus,
     pub reason: String,
 }
 
+/// Whether the account gate passed, failed or was skipped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum GateStatus {
@@ -59,30 +63,33 @@ pub enum GateStatus {
     Skipped,
 }
 
+/// Whether the work on one instance succeeded, failed or was skipped.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Succeeded,
     /// A check for drift succeeded, and found some.
     Drifted,
-    /// It succeeded with nothing to do, and nothing to record about the instance.
+    /// The task succeeded with nothing to do, and nothing to record about the instance.
     Needless,
     Failed(Failure),
-    /// Not attempted, and no charge against the tolerance.
+    /// The work was not attempted, and does not count against the failure tolerance.
     Skipped,
 }
 
+/// The kind of a failure, which tells whether the stack may have changed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Failure {
     /// The work was tried, or may have been.
     Attempted,
-    /// It was declined, and the stack is exactly as before.
+    /// The work was declined, and the stack is exactly as before.
     Declined,
-    /// It was not tried, because only a delete may touch the instance.
+    /// The work was not tried, because only a delete may touch the instance.
     Inoperable,
-    /// An import found the place taken. The instance that is there is none of its business.
+    /// An import found that the set has another stack in this account and region. That instance is left as it is.
     Occupied,
 }
 
+/// Where one target of an operation stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum ResultStatus {
@@ -95,7 +102,7 @@ pub enum ResultStatus {
 }
 
 impl Verdict {
-    /// Whether a deployment that ends so leaves the stack as it should be. Absent if it leaves it as it was.
+    /// Whether a deployment with this verdict leaves the stack as it should be. `None` means that it is unchanged.
     pub fn leaves_intact(self) -> Option<bool> {
         match self {
             Self::Succeeded => Some(true),
@@ -145,7 +152,8 @@ impl Outcome {
     }
 }
 
-/// Text from a cloud is written in a batch with other outcomes, and one NUL would fail them all.
+/// Shortens text from a cloud and blanks its control characters. Outcomes are written in batches, and one NUL would
+/// fail the whole batch.
 fn storable(text: &str) -> String {
     text.chars().take(MAX_REASON_CHARS).map(|character| if character.is_control() { ' ' } else { character }).collect()
 }

@@ -35,6 +35,7 @@ pub enum DetailedStatus {
     FailedImport,
 }
 
+/// A set in one account and region. There may be no stack behind it yet.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Instance {
     pub key: InstanceKey,
@@ -45,9 +46,9 @@ pub struct Instance {
     pub placement: Placement,
     pub overrides: Values,
     pub deployed_revision: Option<Revision>,
-    /// What it had on top of that revision's values.
+    /// The values that the stack was deployed with, on top of those of `deployed_revision`.
     pub deployed_values: Values,
-    /// What the parameters that take outputs came to, when it was last worked on.
+    /// The values that its parameters took from other sets' outputs, when the instance was last worked on.
     pub inputs: Values,
     /// Whether its stack has been left alone since it was last deployed with success.
     pub is_intact: bool,
@@ -56,7 +57,7 @@ pub struct Instance {
     pub drift_checked_at: Option<Time>,
 }
 
-/// Stored as the last outcome left it. A new revision or a new operation writes nothing here:
+/// An instance's status, stored as the last outcome left it. A new revision or operation writes nothing here:
 /// [`Instance::derive_status`] and [`Instance::await_turn`] add them when the instance is read.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct InstanceState {
@@ -67,7 +68,7 @@ pub struct InstanceState {
 }
 
 impl Instance {
-    /// As listing would make it, for a plan.
+    /// An instance as listing would create it. A dry run uses this for a target that has no instance yet.
     pub fn planned(account: AccountId, region: Region, placement: Placement) -> Self {
         Self {
             key: InstanceKey(0),
@@ -95,7 +96,7 @@ impl Instance {
         }
     }
 
-    /// An instance is behind once an output that it took has changed.
+    /// Marks a current instance as outdated if an output that it took from another set has changed.
     pub fn note_inputs(&mut self, offered: &Result<Values, String>) {
         if self.state.status == InstanceStatus::Current && offered.as_ref().is_ok_and(|offered| *offered != self.inputs)
         {
@@ -120,6 +121,7 @@ impl Instance {
         }
     }
 
+    /// Marks a current instance as outdated unless its deployed revision is one of `current_revisions`.
     pub fn derive_status(&mut self, current_revisions: &BTreeSet<Revision>) {
         let has_current_revision = self.deployed_revision.is_some_and(|revision| current_revisions.contains(&revision));
         if self.state.status == InstanceStatus::Current && !has_current_revision {

@@ -17,17 +17,18 @@ use crate::set::{Amount, Preferences, Rules, StackSet, dependency_order};
 use crate::targets::{Grid, IfMissing, Population, Rule, Targets, sorted};
 use crate::values::Values;
 
-/// More accounts than this lose their stacks only if someone confirms it. So do more than half of all.
+/// Deleting the stacks of more accounts than this needs confirmation. So does deleting those of more than half of all
+/// accounts, if that is more than `FEW_ACCOUNTS`.
 const MANY_ACCOUNTS: usize = 10;
 const FEW_ACCOUNTS: usize = 2;
 
-/// The accounts that came under a set's rules in one change, or those that went.
+/// The accounts that came under a set's rules in one change to the organization, or the accounts that left them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Movement {
     pub(crate) targets: Targets,
-    /// Accounts that are no longer suspended. What they were skipped for is now made up.
+    /// Accounts that are no longer suspended. The work that was skipped for them is now done.
     pub(crate) resumed: Vec<AccountId>,
-    /// False if all of them have instances already, which are updated in place.
+    /// False if all the accounts have instances already, which are updated in place.
     pub(crate) has_newcomers: bool,
     /// The operations of other sets, for the same change, that this one depends on.
     pub after: Vec<OperationKey>,
@@ -82,7 +83,7 @@ impl StackSet {
         let [mut leaving, mut closed, mut joining] = <[Movement; 3]>::default();
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         for &account in changed {
-            // Nothing can be deleted in an account that goes while it is suspended, so it is let go.
+            // Nothing can be deleted in an account that leaves while suspended, so its stacks are retained.
             let is_closed = before.is_suspended(account) && after.target(account).is_none();
             if is_closed {
                 closed.resumed.push(account.clone());
@@ -123,7 +124,7 @@ impl Movement {
         sorted(self.targets.all_accounts().into_iter().chain(self.resumed.iter().cloned()))
     }
 
-    /// For a set with no preferences of its own. Accounts that happen to move together have nothing
+    /// The preferences for a set that has none of its own. Accounts that happen to move together have nothing
     /// to do with each other, so only the failure of them all fails the operation.
     pub(crate) fn preferences(&self) -> Preferences {
         let others = self.accounts().len().saturating_sub(1) as u32;
@@ -162,7 +163,8 @@ impl Losses {
         }
     }
 
-    /// A file that was cut short looks just like an exodus.
+    /// Refuses a change that deletes many accounts' stacks or replaces the management account. A truncated organization
+    /// file looks just as if many accounts had left.
     pub fn check_unconfirmed(&self, before: &Organization, after: &Organization) -> Result<(), Refusal> {
         let (accounts, stacks) = (self.accounts.len(), self.stacks);
         if accounts > MANY_ACCOUNTS || accounts > FEW_ACCOUNTS.max(before.accounts().len() / 2) {

@@ -9,23 +9,24 @@ use crate::organization::Organization;
 use crate::set::{Settings, StackSet};
 use crate::targets::{Grid, sorted};
 
-/// So that one set's operations cannot crowd out the others'.
+/// The most operations that one set runs at once, so that it cannot crowd out other sets.
 pub const MAX_RUNNING_PER_SET: usize = 100;
 
+/// What an operation may touch, which decides the operations that it must wait for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConflictScope {
-    /// Absent if it is the whole set.
+    /// The accounts and regions that the operation may touch. `None` means the whole set.
     blocks: Option<Vec<Block>>,
-    /// Present if the operation is automatic.
+    /// What orders an auto-deployment operation among those of other sets. Other operations have `None`.
     #[serde(rename = "errand")]
     automatic: Option<Automatic>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Block {
-    /// Ascending.
+    /// The accounts, in ascending order.
     accounts: Vec<AccountId>,
-    /// Every region if empty.
+    /// The regions. Empty means every region.
     regions: Vec<Region>,
     unit: Option<UnitId>,
 }
@@ -58,7 +59,8 @@ impl Block {
 }
 
 impl Request {
-    /// It depends on who is in which unit, so it is worked out again when the operation is about to start.
+    /// What the request may touch. That depends on which accounts are in which OU, so it is worked out again when the
+    /// operation is about to start.
     pub fn conflict_scope(&self, set: &StackSet, organization: Option<&Organization>) -> ConflictScope {
         let blocks = match &self.change {
             Change::UpdateSet { .. }
@@ -116,14 +118,15 @@ impl ConflictScope {
         self.automatic.is_some()
     }
 
-    /// For automatic operations of any sets. In an account, deletes come before creates.
+    /// Whether this automatic operation must wait for `earlier`, which may be of any set. In an account, deletes come
+    /// before creates, and sets go in the order of their dependencies.
     pub fn comes_after(&self, earlier: &Self) -> bool {
         let is_create_after_delete =
             self.both_automatic(earlier).is_some_and(|(ours, theirs)| !ours.is_leaving && theirs.is_leaving);
         is_create_after_delete && self.any_pair(earlier, Block::shares_an_account) || self.depends_on(earlier)
     }
 
-    /// Whether `earlier` must also succeed. Sets are created after those that they depend on, and deleted before them.
+    /// Whether `earlier` must succeed first. A set is deployed after its dependencies, and deleted before them.
     pub fn depends_on(&self, earlier: &Self) -> bool {
         let is_dependent =
             self.both_automatic(earlier).is_some_and(|(ours, theirs)| match (ours.is_leaving, theirs.is_leaving) {
@@ -138,7 +141,7 @@ impl ConflictScope {
         self.automatic.as_ref().zip(other.automatic.as_ref())
     }
 
-    /// Bounds on its accounts, as text. Scopes whose bounds are apart have nothing in common.
+    /// The lowest and highest account id in the scope, as text. Scopes whose ranges do not overlap cannot conflict.
     pub fn bounds(&self) -> (&str, &str) {
         const ALL: (&str, &str) = ("", "~");
         let Some(blocks) = self.blocks.as_ref().filter(|blocks| blocks.iter().all(|block| block.unit.is_none())) else {

@@ -16,7 +16,7 @@ use crate::set::{Cohort, Definition, Settings};
 use crate::status::Action;
 use crate::values::{ValueChanges, Values};
 
-/// Fixed when the operation starts.
+/// What an operation executes. It is fixed when the operation starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Execution {
     pub action: Action,
@@ -24,13 +24,13 @@ pub struct Execution {
     pub settings: Settings,
     pub(crate) overrides: Option<ValueChanges>,
     pub retain_stacks: bool,
-    /// By account, then region.
+    /// The stacks to import, sorted by account and then region.
     pub(crate) imports: Vec<StackId>,
     /// Accounts in which another set had to succeed first, and did not.
     pub held_back: BTreeMap<AccountId, SetName>,
-    /// Empty if it has no waves.
+    /// The operation's waves, each with its accounts. Empty if it has no waves.
     pub cohorts: Vec<Cohort>,
-    /// In a preview: the definition that the set would have. It is no revision.
+    /// In a preview, the definition that the set would have. It is not stored as a revision.
     pub draft: Option<Definition>,
     /// The revision to return to if the tolerance is exceeded.
     pub(crate) fallback: Option<Revision>,
@@ -45,12 +45,12 @@ impl Execution {
         !self.retain_stacks
     }
 
-    /// What a worker must offer to be sent its tasks. Absent if it needs no worker.
+    /// What a worker must offer to be sent the operation's tasks, or `None` if they need no worker.
     pub fn worker_requirement(&self, driver: Driver) -> Option<WorkerRequirement> {
         self.needs_workers().then(|| WorkerRequirement::new(driver, self.features()))
     }
 
-    /// Those that the operation uses.
+    /// The features that the operation uses.
     pub fn features(&self) -> Features {
         self.settings.features()
     }
@@ -60,7 +60,7 @@ impl Execution {
         self.imports.sort_by_cached_key(|stack| (stack.account(), stack.region()));
     }
 
-    /// The stack that an import takes in there.
+    /// The stack that is to be imported in this account and region, if any.
     pub fn import_at(&self, account: &AccountId, region: &Region) -> Option<&StackId> {
         let index = self.imports.partition_point(|stack| (&stack.account(), &stack.region()) < (account, region));
         self.imports.get(index).filter(|stack| stack.account() == *account && stack.region() == *region)
@@ -71,7 +71,8 @@ impl Execution {
         instance.deployed_revision.filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
     }
 
-    /// A preview stores nothing, and has nothing to ask about a stack that does not exist.
+    /// Narrows a preview to the targets that have been deployed, since it stores nothing and cannot ask about a stack
+    /// that does not exist. For other actions `choice` stands.
     pub fn narrow(&self, choice: Choice, instance: Option<&Instance>) -> Choice {
         match self.action {
             Action::Preview if choice.is_target() && instance.is_some_and(|one| one.deployed_revision.is_some()) => {
@@ -82,7 +83,7 @@ impl Execution {
         }
     }
 
-    /// What is to follow an operation that has ended so.
+    /// The automatic rollback to request, if the operation has a fallback and exceeded its failure tolerance.
     pub fn sequel(&self, rollout: &Rollout) -> Option<Request> {
         let to = self.fallback.filter(|_| rollout.has_exceeded_tolerance())?;
         Some(Request::new(Change::Rollback { to: Some(to), only_from: Some(self.revision) }))
@@ -102,7 +103,8 @@ impl Execution {
         matches!(self.action, Action::Create | Action::Update | Action::Preview)
     }
 
-    /// Applying this twice gives the same as once, so a repeated attempt is safe.
+    /// An instance's overrides after this operation. Applying this twice changes nothing more, so an attempt can safely
+    /// be repeated.
     pub fn overrides_after(&self, stored: &Values, template: &Template) -> Values {
         match &self.overrides {
             Some(changes) => changes.apply(stored, template),

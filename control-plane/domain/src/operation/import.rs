@@ -11,7 +11,8 @@ use crate::targets::{AccountFilter, Audience, Grid, IfMissing, Targets, check_re
 
 const MAX_STACKS: usize = 10_000;
 
-/// In a service-managed set each stack must be under one of `units`, unless the set is made from it.
+/// The targets of an import. In a service-managed set, each stack's account must be under one of the OUs in `units`,
+/// unless the set is being created from that stack.
 pub(super) fn import_targets(
     stacks: &[StackId],
     units: &[UnitId],

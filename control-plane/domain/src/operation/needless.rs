@@ -10,13 +10,13 @@ use crate::targets::{Population, Targets};
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Needed {
     Nothing,
-    /// The request's own.
+    /// Only the request's own operation.
     Operation,
     /// The manifest changes nothing, but the set has instances outside these targets.
     Prune {
         spared: Targets,
     },
-    /// The manifest's own, and then a prune of the instances outside these targets.
+    /// The manifest's own operation, and then a prune of the instances outside these targets.
     OperationThenPrune {
         spared: Targets,
     },
@@ -26,10 +26,10 @@ pub enum Needed {
 pub struct Assessment<'a> {
     pub request: &'a Request,
     pub start: &'a Start,
-    /// Absent if the request creates the set.
+    /// The set as it is stored, or `None` if the request creates it.
     pub stored: Option<&'a StackSet>,
     pub population: &'a Population,
-    /// Absent if the instances were not looked at, as when the request has to wait in a queue.
+    /// What the request would pick. `None` if the instances were not looked at, as when it has to wait in a queue.
     pub survey: Option<&'a Survey>,
     /// Whether the caller wants the instances outside a manifest's targets deleted.
     pub wants_prune: bool,

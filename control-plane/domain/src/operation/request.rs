@@ -14,13 +14,14 @@ use crate::values::ValueChanges;
 
 const MAX_QUEUED: usize = 20_000;
 
-/// Stored as it arrives, checked at once, and resolved when its operation starts.
+/// What a user or auto-deployment asks for. It is checked at once, stored as it came, and resolved again when its
+/// operation starts.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Request {
     pub change: Change,
-    /// If empty, the set's defaults apply.
+    /// The operation's preferences. If they are empty, the set's defaults apply.
     pub preferences: Preferences,
-    /// For this operation only, in place of the set's setting.
+    /// Replaces the set's `disable_rollback` setting, for this operation only.
     pub disable_rollback: Option<bool>,
     /// Replaces the set's waves, for this operation only.
     pub waves: Option<Vec<Wave>>,
@@ -28,10 +29,11 @@ pub struct Request {
     pub is_preview: bool,
 }
 
+/// What a request asks to be done to a set or its instances.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Change {
-    /// With no targets, every instance is updated.
+    /// Changes the set and updates the instances in `targets`, or every instance if there are no targets.
     UpdateSet {
         patch: SetPatch,
         targets: Option<TargetSpec>,
@@ -53,27 +55,28 @@ pub enum Change {
         targets: TargetSpec,
         retain_stacks: bool,
     },
-    /// Deletes the instances outside a manifest's targets, if the operation `after` succeeds. `spared`
-    /// were the targets at submission: an account that has left since is auto-deployment's business.
+    /// Deletes the instances outside a manifest's targets, if the operation `after` succeeds. `spared` holds the
+    /// targets at submission: an account that has left them since is for auto-deployment to handle.
     Prune {
         rules: Vec<TargetRule>,
         spared: Targets,
         after: Option<OperationKey>,
     },
     DetectDrift,
-    /// Without `to`, to the revision before the set's. With `only_from`, only if the set still has that one.
+    /// Returns the set to the revision `to`, or by default to the previous one. With `only_from`, it does so only if
+    /// the set is still on that revision.
     Rollback {
         to: Option<Revision>,
         only_from: Option<Revision>,
     },
     Retry(Retry),
-    /// With `defines_set`, the set takes its template and values from the one stack.
+    /// Takes existing stacks into the set. With `defines_set`, the set gets its template and values from the one stack.
     Import {
         stacks: Vec<StackId>,
         units: Vec<UnitId>,
         defines_set: bool,
     },
-    /// This and the next are auto-deployment's.
+    /// Auto-deployment deploys to the accounts that came under the set's rules. `Leave` is for those that left them.
     Join(Movement),
     Leave {
         movement: Movement,
@@ -82,7 +85,7 @@ pub enum Change {
 }
 
 impl Change {
-    /// As the request named them, if it did.
+    /// The targets as the request named them, if it named any.
     pub fn targets(&self) -> Option<&TargetSpec> {
         match self {
             Self::UpdateSet { targets, .. } => targets.as_ref(),
@@ -93,7 +96,8 @@ impl Change {
         }
     }
 
-    /// A rule that names units makes the set service-managed, with auto-deployment on, unless the patch says otherwise.
+    /// The change that applies a manifest. A rule that names OUs makes the set service-managed, with auto-deployment
+    /// on, unless the patch says otherwise.
     pub fn apply(mut patch: SetPatch, rules: Vec<TargetRule>) -> Self {
         let names_units = rules.iter().any(|rule| !rule.audience.units.is_empty());
         patch.permission_model = PermissionModel::of_manifest(patch.permission_model, names_units);
@@ -116,7 +120,8 @@ impl Request {
         Self { change, preferences: Preferences::default(), disable_rollback: None, waves: None, is_preview: false }
     }
 
-    /// Someone who has not seen that the set went back by itself would deploy the failed release to all.
+    /// Refuses a rollback that names no revision, if the set's latest change was an automatic rollback. The previous
+    /// revision is then the failed one, which the user would unknowingly deploy everywhere.
     pub fn check_default_revision(latest_change: &Self) -> Result<(), Refusal> {
         let Change::Rollback { only_from: Some(failed), .. } = latest_change.change else { return Ok(()) };
         let problem =
@@ -124,7 +129,7 @@ impl Request {
         Err(Refusal::invalid("revision", problem))
     }
 
-    /// The earlier revision that it would give a set that has `latest`.
+    /// The revision that a rollback restores when the set is on `latest`, or `None` if this is no rollback.
     pub fn restores(&self, latest: Revision) -> Option<Revision> {
         let Change::Rollback { to, .. } = self.change else { return None };
         Some(to.unwrap_or(Revision(latest.0 - 1)))
@@ -154,7 +159,7 @@ impl Request {
         }
     }
 
-    /// `is_first` says that the set has no instances yet.
+    /// The action of the request's operation. `is_first` says that the set has no instances yet.
     pub fn action(&self, is_first: bool) -> Action {
         if self.is_preview { Action::Preview } else { self.real_action(is_first) }
     }
@@ -174,7 +179,7 @@ impl Request {
         }
     }
 
-    /// `unfinished` counts the set's operations that are queued or running.
+    /// Refuses another operation if the set's queue is full. `unfinished` counts those that are queued or running.
     pub fn check_queue(unfinished: usize) -> Result<(), Refusal> {
         Refusal::limit(unfinished + 1, MAX_QUEUED, "unfinished operations on one set")
     }

@@ -20,6 +20,7 @@ use crate::status::Action;
 use crate::targets::{IfMissing, Population, Targets};
 use crate::values::Values;
 
+/// A resolved request: all that its operation needs in order to start.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Start {
     /// The set with the request's changes, which stay even if the operation fails.
@@ -31,11 +32,11 @@ pub struct Start {
 }
 
 impl Start {
-    /// It has yet to list its targets.
+    /// A new rollout for the operation, which has yet to list its targets.
     pub fn rollout(&self, population: &Population) -> Rollout {
         let (cohorts, regions) = (&self.execution.cohorts, self.selection.regions(population));
         let sizes = if cohorts.is_empty() { Vec::new() } else { self.selection.region_sizes(population) };
-        // With stacks retained none is touched, so there is nothing to be careful about.
+        // A delete that retains its stacks touches none of them, so it can run at full concurrency.
         let (max_concurrent, concurrency_mode) = (Some(Amount::Percentage(100)), Some(ConcurrencyMode::Soft));
         let unhindered = Preferences { max_concurrent, concurrency_mode, ..Preferences::default() };
         Rollout::in_waves(
@@ -47,7 +48,8 @@ impl Start {
     }
 }
 
-/// `template` is that of [`Request::template`].
+/// Checks a request against the set `before`, and works out what its operation will do. `template` is the one that
+/// [`Request::template`] names.
 pub fn resolve(
     request: &Request,
     action: Action,
@@ -138,7 +140,7 @@ fn preferences(request: &Request, execution: &Execution) -> Preferences {
     named.cloned().or_else(|| request.change.movement().map(|movement| movement.preferences())).unwrap_or_default()
 }
 
-/// Also has `set` remember or forget the targets.
+/// Works out which instances a change selects, and updates the target rules that `set` remembers.
 fn select(
     change: &Change,
     set: &mut StackSet,
@@ -181,7 +183,7 @@ fn select(
             let before = Revision(set.revision.0 - u32::from(is_revised) - 1);
             Selection::OffRevision { revision: to.unwrap_or(before), alike }
         }
-        // An instance that was deployed again after its delete failed is wanted.
+        // An instance that was deployed again after its delete failed is wanted, so the retry must not delete it.
         Change::Retry(retry) => Selection::Unsuccessful {
             targets: retry.targets.clone(),
             since: retry.overtaken.filter(|_| retry.action == Action::Delete),
@@ -191,7 +193,7 @@ fn select(
             set.rules.remember(&resolved)?;
             Selection::Named(resolved)
         }
-        // It was turned off while this waited.
+        // Auto-deployment was turned off while this operation was queued.
         Change::Join(_) | Change::Leave { .. } if !set.settings.auto_deployment.is_enabled => {
             Selection::Named(Targets::default())
         }
@@ -228,7 +230,8 @@ fn apply(
     if set.settings.permission_model == PermissionModel::ServiceManaged {
         set.rules = rules;
     }
-    // A new revision skips them visibly. Without one there is nothing new to say about them.
+    // A new revision reports suspended accounts as skipped. Without one there is nothing new to report, so they are
+    // left out.
     let known = organization.filter(|_| !is_revised);
     let resting = known
         .into_iter()

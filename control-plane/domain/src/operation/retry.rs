@@ -27,7 +27,7 @@ pub struct Retry {
 
 /// An operation that has ended, and that someone wants retried.
 pub struct Retried<'a> {
-    /// Its key, if another operation has changed the set since.
+    /// The operation's key, if another operation has changed the set since.
     pub overtaken: Option<OperationKey>,
     pub execution: &'a Execution,
     pub preferences: &'a Preferences,
@@ -37,7 +37,7 @@ pub struct Retried<'a> {
 }
 
 impl Request {
-    /// Makes this a retry of an operation that has ended. What it leaves open is as it was then.
+    /// Makes this request a retry of an operation that has ended. Options that it leaves out are the original's.
     pub fn retrying(self, original: Retried<'_>) -> Result<Self, Refusal> {
         let Retried { overtaken, execution, preferences, rollout, unsuccessful } = original;
         let invalid = |problem| Err(Refusal::invalid("operation", problem));

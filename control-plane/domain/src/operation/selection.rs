@@ -9,6 +9,7 @@ use crate::instance::{DetailedStatus, Instance, InstanceStatus};
 use crate::refusal::Refusal;
 use crate::targets::{IfMissing, Placement, Population, Targets};
 
+/// The rule by which an operation picks its instances.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Selection {
@@ -26,25 +27,26 @@ pub enum Selection {
     },
     /// The instances that are not among a manifest's targets.
     Outside(Targets),
-    /// Of what the rules cover, what is behind and either named or was skipped.
+    /// Auto-deployment's creates and updates: the targets in `covered` that are out of date, and that either are in
+    /// `named` or were skipped while their account was suspended.
     Arrived {
         covered: Targets,
         named: Targets,
         revision: Revision,
     },
-    /// Of the candidates, those that are named or had departed before, unless a rule holds them.
-    /// A grid of `held` that has a unit holds only the instances that this unit claimed.
+    /// Auto-deployment's deletes: the `candidates` that are in `named` or had departed before, unless a rule in `held`
+    /// still covers them. A grid of `held` with an OU keeps only instances placed by that OU or by none.
     Departed {
         candidates: Targets,
         named: Targets,
         held: Targets,
     },
-    /// Those of the targets that are still failed or cancelled. With `since`, only if no other operation came after that one.
+    /// The targets that are still failed or cancelled. With `since`, only those whose last operation is that one.
     Unsuccessful {
         targets: Targets,
         since: Option<OperationKey>,
     },
-    /// The instances that have left `revision`. Those `alike` have its definition.
+    /// A rollback's targets: the instances that have left `revision`. The revisions in `alike` have its definition.
     #[serde(rename = "astray")]
     OffRevision {
         revision: Revision,
@@ -56,9 +58,9 @@ pub enum Selection {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Choice {
     Leave,
-    /// Store this placement, which changes nothing about the stack, and leave it.
+    /// Store this placement, which changes nothing about the stack, and do not include the instance.
     Relabel(Placement),
-    /// Its stack has the definition that the set has returned to. Note that, and leave it.
+    /// The stack already has the definition that the set has returned to. Record that, and do not include it.
     Restore,
     Include,
     /// Store this placement, and include the instance.
@@ -90,7 +92,7 @@ impl Selection {
         matches!(self, Self::Behind { .. })
     }
 
-    /// Absent if it looks at every instance.
+    /// The targets to look at, or `None` if the selection looks at every instance.
     pub fn targets(&self) -> Option<&Targets> {
         match self {
             Self::All | Self::Outside(_) | Self::OffRevision { .. } => None,
@@ -112,6 +114,7 @@ impl Selection {
         self.targets().map(|targets| targets.accounts(region, after, most))
     }
 
+    /// Decides what the operation does about one account and region, which may have no instance yet.
     pub fn choose(&self, account: &AccountId, region: &Region, instance: Option<&Instance>) -> Result<Choice, Refusal> {
         let found = match self.targets() {
             Some(targets) => targets.find(account, region),
@@ -162,7 +165,7 @@ impl Selection {
             Self::Behind { revision, resting, .. } => {
                 Choice::catch_up(instance, placement, *revision, resting.binary_search(account).is_ok())
             }
-            // So that it fails where people see it.
+            // Include the inoperable instance, so that it fails where people see it.
             Self::Arrived { named, .. }
                 if instance.state.status == InstanceStatus::Inoperable && named.contains(account, region) =>
             {

@@ -12,7 +12,8 @@ use crate::refusal::Refusal;
 use crate::targets::Population;
 use crate::values::Values;
 
-/// Beyond these, an instance whose values do not fit fails in the rollout instead of at submission.
+/// The most combinations of values that are checked at submission. Beyond these, an instance whose values do not fit
+/// fails in the rollout instead.
 pub const MOST_LAYERS: usize = 100_000;
 
 /// The values that some instances have on top of their set's, and one of those instances.
@@ -28,7 +29,7 @@ pub struct Layers {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Survey {
     pub chosen: BTreeMap<Region, u32>,
-    /// Whether it would store anything at all.
+    /// Whether the operation would store anything at all.
     pub has_effect: bool,
     /// One of the chosen instances for each combination of rule values and overrides.
     layers: BTreeMap<(Values, Values), (AccountId, Region)>,

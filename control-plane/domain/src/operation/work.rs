@@ -10,29 +10,31 @@ use crate::organization::Organization;
 use crate::status::Action;
 use crate::values::Values;
 
-/// A task that has lost this many workers may be what kills them.
+/// A task fails after losing this many workers, since it may be what kills them.
 pub const MAX_ATTEMPTS: u32 = 5;
 
-/// From this attempt on, a worker gets one such task at a time, so that the innocent do not share the
-/// fate of the guilty. One lost worker is no evidence, and its tasks should start again together.
+/// From this attempt on, a worker gets one such task at a time, so that a task that kills workers does not take the
+/// other suspects with it. One lost worker is no evidence, and its tasks should start again together.
 pub const SUSPECT_ATTEMPT: u32 = 3;
 
 /// One attempt at one of an operation's targets.
 pub struct Attempt<'a> {
     pub instance: &'a Instance,
-    /// Counts from 1. It rises only when a worker is lost.
+    /// The attempt's number, from 1. It rises only when a worker is lost.
     pub number: u32,
-    /// The template of [`Execution::revision_for`] the instance.
+    /// The template of the revision that [`Execution::revision_for`] gives for the instance.
     pub template: &'a Template,
     /// What the parameters that take other sets' outputs come to now, or why one cannot be read.
     pub inputs: Result<Values, String>,
     pub organization: Option<&'a Organization>,
 }
 
+/// What one attempt does: run a task on a worker, or settle the target at once.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
     /// Store `overrides` and `inputs` on the instance, and send a worker `values` to lay over the revision's.
-    /// Overrides that the template lacks are among them. They go once the task succeeds, so that a rollback finds them.
+    /// `overrides` includes any that the template does not declare. Those are dropped only once the task succeeds, so
+    /// that a rollback still finds them.
     Run { stack_name: String, overrides: Values, inputs: Values, values: Values, is_current: bool },
     /// The outcome is known without a worker.
     Settle(Outcome),
@@ -77,6 +79,7 @@ impl Execution {
         }
     }
 
+    /// The verdict and its reason, if they are known without asking a worker.
     fn known_outcome(
         &self,
         instance: &Instance,

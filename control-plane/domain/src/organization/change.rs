@@ -19,13 +19,14 @@ pub struct Snapshot {
     pub root: UnitId,
     pub units: Vec<(UnitId, Unit)>,
     pub accounts: Vec<(AccountId, Member)>,
-    /// If absent, those that are still members stay.
+    /// The delegated administrators. With `None`, the present ones stay if they are still members.
     pub delegates: Option<BTreeSet<AccountId>>,
 }
 
+/// A change to the organization's tree, its accounts or who may administer it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum OrganizationChange {
-    /// Also turns trusted access on.
+    /// Replaces the whole organization, and turns trusted access on.
     Import(Snapshot),
     Add(AccountId, Member),
     Move(AccountId, UnitId),

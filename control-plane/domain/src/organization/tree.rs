@@ -1,4 +1,4 @@
-//! The organization: a tree of units with accounts in them, and who may administer it.
+//! The organization: a tree of OUs with accounts in them, and who may administer it.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,6 +8,7 @@ use crate::access::Access;
 use crate::ids::{AccountId, UnitId};
 use crate::values::Tags;
 
+/// A tree of OUs with accounts in them, and who may administer it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Organization {
     pub access: Access,
@@ -16,12 +17,14 @@ pub struct Organization {
     pub(super) accounts: BTreeMap<AccountId, Member>,
 }
 
+/// An organizational unit (OU).
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unit {
     pub name: String,
     pub parent: UnitId,
 }
 
+/// An account in the organization.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
@@ -30,6 +33,7 @@ pub struct Member {
     pub tags: Tags,
 }
 
+/// Whether an account is active. Operations skip a suspended one.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AccountStatus {
@@ -38,13 +42,13 @@ pub enum AccountStatus {
     Suspended,
 }
 
-/// How many accounts a change concerns, for people.
+/// How many accounts a change to the organization affects, as a summary for the user.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Turnover {
     pub joined: u32,
     pub moved: u32,
     pub left: u32,
-    /// In status, name or tags.
+    /// Accounts that stayed in place, but whose status, name or tags changed.
     pub edited: u32,
 }
 
@@ -61,7 +65,7 @@ impl Organization {
         *id == self.root || self.units.contains_key(id)
     }
 
-    /// The unit, its parent, and so on up to the root.
+    /// The OU, its parent, and so on up to the root.
     pub(crate) fn lineage<'a>(&'a self, id: &'a UnitId) -> impl Iterator<Item = &'a UnitId> {
         std::iter::successors(Some(id), |id| self.units.get(*id).map(|unit| &unit.parent))
     }
@@ -71,7 +75,7 @@ impl Organization {
         self.accounts.get(id).filter(|_| *id != self.access.management)
     }
 
-    /// In the unit or any below it, in ascending order.
+    /// The accounts in the OU or in any below it, in ascending order, without the management account.
     pub(crate) fn targets_under(&self, id: &UnitId) -> impl Iterator<Item = (&AccountId, &Member)> {
         let within =
             self.units.keys().chain([&self.root]).filter(|unit| self.lineage(unit).any(|ancestor| ancestor == id));
@@ -85,7 +89,7 @@ impl Organization {
         self.accounts.get(id).is_some_and(|member| member.status == AccountStatus::Suspended)
     }
 
-    /// The accounts that differ from `before` in any way, be it only that a unit above them has moved.
+    /// The accounts that differ from `before` in any way, even if only an OU above them has moved.
     pub fn changed_since<'a>(&'a self, before: &'a Self) -> Vec<&'a AccountId> {
         let has_moved = |unit: &&UnitId| !self.lineage(unit).eq(before.lineage(unit));
         let moved: HashSet<_> = self.units.keys().filter(has_moved).collect();

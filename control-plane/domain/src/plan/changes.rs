@@ -8,9 +8,10 @@ use crate::ids::Region;
 use crate::set::Definition;
 use crate::values::{Value, ValueSource, Values};
 
+/// How a stack's parameters and resources would change.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Changes {
-    /// Name, before and after, as they may be shown.
+    /// Each changed parameter's name, old value and new value, with secrets masked.
     pub parameters: Vec<(String, Option<String>, Option<String>)>,
     pub resources: Vec<ResourceChange>,
     pub remarks: Vec<String>,
@@ -32,7 +33,7 @@ impl Deployment<'_> {
 }
 
 impl Changes {
-    /// For a stack in any account and region.
+    /// Compares two deployments of a stack, without assuming any account or region.
     pub fn between(before: Deployment<'_>, after: Deployment<'_>) -> Self {
         let mut changes = Self::of_values(Some(before), Some(after));
         changes.add_resources(Some(before), Some(after), None);

@@ -15,7 +15,8 @@ use crate::set::{Definition, StackSet};
 use crate::status::Action;
 use crate::values::Values;
 
-/// Each costs two evaluations of a template. Past them, groups have their parameters and no resources.
+/// The most cases whose resources are compared, since each costs two evaluations of a template. Further cases show only
+/// their parameters.
 const MOST_COMPARISONS: usize = 5_000;
 
 /// What a driver said of one instance, or why it could not.
@@ -23,7 +24,7 @@ pub type Preview = Result<Vec<ResourceChange>, String>;
 
 /// One of an operation's targets.
 pub struct PlannedTarget<'a> {
-    /// The first attempt at it. Its instance has the placement that listing would give it.
+    /// The first attempt at the target. Its instance has the placement that listing would give it.
     pub attempt: Attempt<'a>,
     /// False if the operation would create the instance.
     pub exists: bool,
@@ -32,14 +33,14 @@ pub struct PlannedTarget<'a> {
 
 /// The request that is being planned, and the set as it stands.
 pub struct PlannedChange<'a> {
-    /// Absent if the request creates the set.
+    /// The set as it stands, or `None` if the request creates it.
     pub before: Option<&'a StackSet>,
     /// How many instances the set has.
     pub instances: u32,
     pub start: &'a Start,
     /// The template of the set in `start`.
     pub template: &'a Template,
-    /// Each of [`Planner::revisions`].
+    /// The definition and template of each of [`Planner::revisions`].
     pub revisions: &'a BTreeMap<Revision, (&'a Definition, &'a Template)>,
 }
 
@@ -51,11 +52,11 @@ struct Case {
     region: Region,
     before: Option<(Revision, Values)>,
     after: Option<Values>,
-    /// An attempt has failed there since, and may have left anything.
+    /// An attempt has failed since the last successful deployment, so the stack may be in any state.
     is_disturbed: bool,
 }
 
-/// Takes the targets one by one, so that it holds each distinct case and not each instance.
+/// Builds a dry run from the targets, one by one. It keeps each distinct case rather than each instance.
 #[derive(Default)]
 pub struct Planner {
     cases: BTreeMap<(Case, Option<Preview>), Members>,
@@ -109,12 +110,13 @@ impl Planner {
         self.cases.entry((case, preview)).or_default().add(region, 1, [(account.clone(), region.clone())]);
     }
 
-    /// Those that [`Planner::finish`] needs.
+    /// The deployed revisions whose definitions [`Planner::finish`] needs.
     pub fn revisions(&self) -> BTreeSet<Revision> {
         self.cases.keys().filter_map(|(case, _)| Some(case.before.as_ref()?.0)).collect()
     }
 
-    /// The plan's fingerprint is a plain hash that covers secrets, so the caller must key it before it is shown.
+    /// Builds the plan. Its fingerprint is a plain hash that covers secrets, so the caller must key it before showing
+    /// it.
     pub fn finish(mut self, change: PlannedChange<'_>) -> Plan {
         let PlannedChange { before, instances, start, template, revisions } = change;
         let Start { set, preferences, execution, .. } = start;

@@ -10,6 +10,7 @@ use crate::targets::Population;
 
 const NAMED_INSTANCES: usize = 1_000;
 
+/// The dry run that a user reads: what a request would do to the set and its instances.
 #[derive(Debug, Clone, Default)]
 pub struct Plan {
     pub creates_set: bool,
@@ -22,6 +23,7 @@ pub struct Plan {
     pub fingerprint: String,
 }
 
+/// Instances to which the same would happen.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Group {
     pub effect: Effect,
@@ -30,7 +32,7 @@ pub struct Group {
     pub members: Members,
 }
 
-/// In the order in which people should hear of them.
+/// What an operation would do to an instance. The variants are in the order in which a dry run lists them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Effect {
     Delete,
@@ -43,10 +45,11 @@ pub enum Effect {
     Skip,
 }
 
+/// The instances of a [`Group`]: how many are in each region, and the first ones by name.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Members {
     pub by_region: BTreeMap<Region, u32>,
-    /// The first of them.
+    /// The account and region of the first members, up to `NAMED_INSTANCES`.
     pub named: Vec<(AccountId, Region)>,
 }
 

@@ -7,6 +7,7 @@ use crate::ids::Time;
 use crate::instance::DriftStatus;
 use crate::status::OperationStatus;
 
+/// Where a set's check for drift stands.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DetectionStatus {
@@ -18,14 +19,14 @@ pub enum DetectionStatus {
     Stopped,
 }
 
-/// One run over a set. The four counts add up to its instances.
+/// The result of one check of a set for drift. The four counts add up to the instances that it targets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct DriftSummary {
     pub detection: DetectionStatus,
     pub drifted: u32,
     pub in_sync: u32,
     pub in_progress: u32,
-    /// Those that were cancelled or skipped too.
+    /// The instances that could not be checked, including those that were cancelled or skipped.
     pub failed: u32,
     pub ended_at: Option<Time>,
 }

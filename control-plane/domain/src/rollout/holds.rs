@@ -13,14 +13,15 @@ use crate::set::{Preferences, Wave};
 pub struct Stage {
     pub name: Option<WaveName>,
     pub(super) preferences: Preferences,
-    /// Zero once it has passed.
+    /// How long to wait after the wave. It is set to zero once that time has passed.
     bake: Duration,
     pub bake_ends_at: Option<Time>,
     pub awaits_approval: bool,
-    /// By whom, and when.
+    /// Who approved the wave, and when.
     pub approval: Option<(String, Time)>,
 }
 
+/// Why a rollout starts nothing for now.
 #[derive(Debug, Clone, PartialEq, Eq, strum::Display)]
 pub enum Hold {
     #[strum(to_string = "it is paused")]
@@ -45,7 +46,7 @@ impl Stage {
 }
 
 impl Rollout {
-    /// The first that has unfinished targets.
+    /// The index of the first wave that has unfinished targets.
     pub(super) fn current_stage(&self) -> Option<usize> {
         self.lanes.iter().find(|lane| lane.finished() < lane.total).map(|lane| lane.stage)
     }
@@ -54,7 +55,8 @@ impl Rollout {
         self.lanes.iter().filter(move |lane| lane.stage == stage)
     }
 
-    /// A wave with no targets does not bake. Its approval is still needed, since it guards all that follows.
+    /// What holds the rollout back now, if anything. A wave with no targets does not bake, but its approval is still
+    /// needed, since that guards all that follows.
     pub fn hold(&self) -> Option<Hold> {
         let current = self.current_stage().filter(|_| self.halt.is_none() && self.listing.is_none())?;
         if self.is_paused {
@@ -71,6 +73,7 @@ impl Rollout {
         })
     }
 
+    /// Starts the bake of each finished wave, and ends the bakes whose time has passed.
     pub(super) fn bake(&mut self, now: Time) {
         for index in 0..self.current_stage().unwrap_or(0) {
             let has_targets = self.lanes_of(index).next().is_some();
@@ -81,7 +84,7 @@ impl Rollout {
         }
     }
 
-    /// When it must next be told the time.
+    /// When the running bake ends, and so when [`Rollout::note_time`] must next be called.
     pub fn alarm(&self) -> Option<Time> {
         self.stages.iter().filter(|stage| !stage.bake.is_zero()).find_map(|stage| stage.bake_ends_at)
     }
@@ -90,7 +93,7 @@ impl Rollout {
         self.stages[lane.stage].name.as_ref()
     }
 
-    /// The target's wave, if that has not begun and still may.
+    /// The target's wave, if that wave has not begun and the rollout has not halted.
     pub fn wave_ahead(&self, position: Position) -> Option<&WaveName> {
         let (lane, current) = (self.lane_of(position)?, self.current_stage().filter(|_| self.halt.is_none())?);
         self.wave_of(lane)

@@ -1,8 +1,7 @@
 //! A running operation's progress, and which of its targets may start next.
 //!
-//! Targets are numbered by [`Position`]: wave after wave, region after region, accounts in
-//! ascending order. A lane
-//! starts its targets in that order, so a few counters describe a rollout of any size.
+//! Targets are numbered by [`Position`]: wave after wave, region after region, accounts in ascending order. A lane (one
+//! region of one wave) starts its targets in that order, so a few counters describe a rollout of any size.
 
 use std::ops::Range;
 
@@ -16,18 +15,20 @@ use crate::refusal::Refusal;
 use crate::set::{Cohort, Preferences};
 use crate::status::OperationStatus;
 
+/// A target's number within its rollout, from 0.
 pub type Position = u32;
 
+/// The progress of a running operation, as counters for each wave and region.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollout {
-    /// One for each wave. A rollout without waves has one, with no name.
+    /// One stage for each wave. A rollout without waves has a single stage, with no name.
     pub(super) stages: Vec<Stage>,
     pub(super) is_paused: bool,
     pub(super) lanes: Vec<Lane>,
     /// Present while the targets are still being listed. Nothing starts before they all are.
     pub(super) listing: Option<Listing>,
     pub(super) halt: Option<Halt>,
-    /// Of those that succeeded, in a check for drift.
+    /// In a check for drift, how many of the targets that succeeded have drifted.
     pub(super) drifted: u32,
 }
 
@@ -36,7 +37,7 @@ pub struct Rollout {
 pub struct Lane {
     pub region: Region,
     pub(super) stage: usize,
-    /// The most targets that it takes, and the last account that it took if it has that many.
+    /// The most targets that the lane takes. Once it has that many, `through` is the last account that it took.
     pub(super) quota: Option<u32>,
     pub(super) through: Option<AccountId>,
     pub(super) first: Position,
@@ -60,7 +61,7 @@ pub enum Halt {
         region: Region,
         tolerance: u32,
     },
-    /// The request was sound when it was queued, but no longer when its turn came.
+    /// The request was valid when it was queued, but no longer when its turn came.
     Refused(String),
 }
 
@@ -76,6 +77,7 @@ pub enum Need {
     End,
 }
 
+/// How many targets have each status.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Counts {
     pub total: u32,
@@ -110,7 +112,7 @@ impl Lane {
         self.succeeded + self.failed + self.skipped
     }
 
-    /// A task whose worker vanished still counts: its stack may still be changing.
+    /// How many targets are in progress. One whose worker vanished still counts: its stack may still be changing.
     pub(super) fn in_flight(&self) -> u32 {
         self.started - self.finished()
     }
@@ -129,7 +131,8 @@ impl Rollout {
         Self::in_waves(&preferences, &[], regions, &[])
     }
 
-    /// `sizes` go with `regions`. Only a wave that takes a percentage needs them.
+    /// A rollout in waves. `sizes` has the number of targets in each of `regions`, which only a wave that takes a
+    /// percentage needs.
     pub(crate) fn in_waves(preferences: &Preferences, cohorts: &[Cohort], regions: &[Region], sizes: &[u32]) -> Self {
         let waves = cohorts.iter().map(|cohort| Some(&cohort.wave)).chain(cohorts.is_empty().then_some(None));
         let (mut stages, mut lanes) = (Vec::new(), Vec::new());
@@ -179,7 +182,7 @@ impl Rollout {
         self.finished()
     }
 
-    /// The one way in which time enters a rollout.
+    /// Records when lanes start and end, and advances the bakes. This is how a rollout learns the time.
     pub fn note_time(&mut self, now: Time) {
         for lane in self.lanes.iter_mut().filter(|lane| lane.started > 0) {
             lane.started_at.get_or_insert(now);
@@ -230,7 +233,7 @@ impl Rollout {
         }
     }
 
-    /// How a target stands that has no outcome, and why.
+    /// The status of a target that has no outcome, and the reason for it.
     pub fn status_without_outcome(&self, position: Position) -> (ResultStatus, &'static str) {
         if self.lanes.iter().any(|lane| (lane.first..lane.first + lane.started).contains(&position)) {
             return (ResultStatus::Running, "");

@@ -9,14 +9,15 @@ use crate::refusal::Refusal;
 use crate::set::Preferences;
 use crate::status::OperationStatus;
 
+/// A user's command to an operation that has not ended.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Steering {
     Stop,
     Pause,
     Resume,
-    /// Without a name, the wave that is waiting for it.
+    /// Approves the named wave or, without a name, the wave that is waiting for approval.
     Approve(Option<WaveName>),
-    /// Only the concurrency and its mode can be given.
+    /// Changes the concurrency or its mode. No other preference may be given.
     Pace(Preferences),
 }
 
@@ -24,7 +25,7 @@ pub enum Steering {
 pub struct Steered<'a> {
     pub id: &'a OperationId,
     pub status: OperationStatus,
-    /// Absent unless it is running.
+    /// The operation's rollout, or `None` unless it is under way.
     pub rollout: Option<&'a mut Rollout>,
 }
 
@@ -63,7 +64,7 @@ impl Steering {
         Ok((next, what))
     }
 
-    /// The operation's preferences afterwards.
+    /// The operation's preferences after this steering.
     pub fn on_preferences(&self, before: &Preferences) -> Preferences {
         if let Self::Pace(given) = self { given.or(before) } else { before.clone() }
     }

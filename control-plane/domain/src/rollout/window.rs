@@ -27,7 +27,7 @@ impl Limits {
 }
 
 impl Preferences {
-    /// For a region in which the operation targets `accounts` accounts.
+    /// The limits for a region in which the operation targets `accounts` accounts.
     pub fn limits(&self, accounts: u32) -> Limits {
         Limits {
             tolerance: self.failure_tolerance.map_or(0, |amount| amount.of(accounts)),
@@ -63,6 +63,7 @@ impl Rollout {
         self.rooms().sum()
     }
 
+    /// How many targets may start now in each lane.
     pub(super) fn rooms(&self) -> impl Iterator<Item = u32> {
         let mut is_open = self.listing.is_none() && self.halt.is_none() && self.hold().is_none();
         let stage = self.current_stage();

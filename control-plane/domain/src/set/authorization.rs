@@ -10,7 +10,7 @@ impl Standing {
         self.only.is_none_or(|model| model == set.settings.permission_model)
     }
 
-    /// For a set as a request would leave it.
+    /// Refuses a set whose permission model the caller may not use. `set` is as the request would leave it.
     pub fn check(&self, set: &StackSet) -> Result<(), Refusal> {
         match set.settings.permission_model {
             _ if self.sees(set) => Ok(()),
@@ -25,8 +25,8 @@ impl Standing {
 }
 
 impl Access {
-    /// Workers can assume the administration roles of every account, so a caller may name only
-    /// its own account's usual one, and those in `grants`.
+    /// Refuses an administration role that the caller may not use. Workers can assume those of every account, so a
+    /// caller may name only its own account's usual role, and those in `grants`.
     pub fn check_role(&self, caller: &Caller, set: &StackSet, grants: &[(AccountId, RoleArn)]) -> Result<(), Refusal> {
         let Some(role) =
             set.settings.administration_role.as_ref().filter(|_| !self.is_management_admin(&caller.principal))

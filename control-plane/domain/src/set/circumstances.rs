@@ -12,14 +12,14 @@ use crate::targets::Population;
 /// Definitions by their revision.
 pub type History = BTreeMap<Revision, Definition>;
 
-/// What a request meets, besides its set.
+/// The facts that a request is checked against, besides its set.
 #[derive(Debug, Clone, Copy)]
 pub struct Circumstances<'a> {
     pub organization: Option<&'a Organization>,
     pub population: &'a Population,
-    /// Needed only if the request names dependencies.
+    /// The other sets of the scope. They are needed only if the request names dependencies.
     pub peers: &'a [Peer],
-    /// Needed only for a rollback.
+    /// The set's earlier definitions. They are needed only for a rollback.
     pub history: &'a History,
 }
 
@@ -28,7 +28,7 @@ impl<'a> Circumstances<'a> {
     pub const NONE: Circumstances<'static> =
         Circumstances { organization: None, population: &Population::new(), peers: &[], history: &History::new() };
 
-    /// What a service-managed set needs.
+    /// The organization, which a service-managed set needs. Refuses if there is none, or if trusted access is off.
     pub(crate) fn trusted(&self) -> Result<&'a Organization, Refusal> {
         Some(self.organization.ok_or(Refusal::NoOrganization)?)
             .filter(|known| known.access.is_trusted)

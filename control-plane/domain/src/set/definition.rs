@@ -10,9 +10,10 @@ use crate::ids::Digest;
 use crate::refusal::Refusal;
 use crate::values::{Environment, Tags, Value, ValueChanges, ValueSource, Values, check_stack_tags, effective_values};
 
-/// The template of a set that is to get its own from a stack, until it has. It is never deployed.
+/// A placeholder template for a set that is created from a stack, until that stack is read. It is never deployed.
 pub const AWAITED_TEMPLATE: &str = "Description: To be read from an imported stack\nResources: {Nothing: {Type: AWS::CloudFormation::WaitConditionHandle}}\n";
 
+/// What a set deploys: its template, values, capabilities, tags and Heat environment.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
     pub template: Digest,
@@ -38,7 +39,8 @@ impl Definition {
         self.template == Digest::of(AWAITED_TEMPLATE)
     }
 
-    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    /// Applies `patch` and checks the result against `template`, the one in force afterwards. Whatever is dropped
+    /// without being asked for is reported in `notices`.
     pub(crate) fn patched(
         &self,
         patch: &SetPatch,
@@ -119,7 +121,7 @@ impl Definition {
             .collect()
     }
 
-    /// For people. Only explicit values count, so that it needs no template.
+    /// Names the parts that differ from `other`, for display. Only explicit values count, so it needs no template.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         let parts = [
             ("template", self.template != other.template),

@@ -19,7 +19,7 @@ pub struct Peer {
     pub depends_on: Vec<SetId>,
 }
 
-/// Each of `names` is a set's name, id or ARN.
+/// Finds the sets that `names` give by name, id or ARN. Refuses an unknown set, and a cycle.
 pub(super) fn find_dependencies(
     names: &[String],
     own: &SetId,

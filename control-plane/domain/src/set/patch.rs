@@ -22,20 +22,20 @@ pub struct SetPatch {
     pub tags: Option<TagChanges>,
     pub environment: Option<EnvironmentChanges>,
     pub description: Option<String>,
-    /// Zero for none.
+    /// The new timeout for stacks. Zero removes it.
     pub timeout_minutes: Option<u32>,
     pub disable_rollback: Option<bool>,
     pub default_preferences: Option<Preferences>,
     pub permission_model: Option<PermissionModel>,
     pub managed_execution: Option<bool>,
     pub auto_deployment: Option<AutoDeployment>,
-    /// Names, ids or ARNs.
+    /// The sets to depend on, by name, id or ARN.
     pub depends_on: Option<Vec<String>>,
     pub administration_role: Edit<RoleArn>,
     pub execution_role: Edit<RoleName>,
     pub waves: Option<Vec<Wave>>,
     pub rollback_on_failure: Option<bool>,
-    /// Zero for never.
+    /// The new time between checks for drift. Zero turns them off.
     pub drift_interval: Option<Duration>,
 }
 

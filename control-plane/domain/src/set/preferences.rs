@@ -17,7 +17,7 @@ pub enum Amount {
 }
 
 impl Amount {
-    /// `name` is the pair's common prefix, such as `max_concurrent`.
+    /// Takes a count or a percentage, and refuses both. `name` is the pair's common prefix, such as `max_concurrent`.
     pub fn either(name: &str, count: Option<u32>, percentage: Option<u32>) -> Result<Option<Self>, Refusal> {
         match (count, percentage) {
             (Some(_), Some(_)) => {
@@ -37,16 +37,18 @@ impl Amount {
     }
 }
 
+/// Whether failures narrow the concurrency.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ConcurrencyMode {
-    /// Never has more in flight than could fail without passing tolerance + 1.
+    /// Keeps running plus failed targets within the failure tolerance plus one.
     #[default]
     Strict,
     /// Keeps the full concurrency until the tolerance is exceeded.
     Soft,
 }
 
+/// Whether regions are rolled out one after another or all together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RegionConcurrency {
@@ -55,7 +57,8 @@ pub enum RegionConcurrency {
     Parallel,
 }
 
-/// As the user gave them: what was left out stays out, so that they can be shown back unchanged.
+/// An operation's concurrency and failure tolerance, as the user gave them. Defaults are not filled in, so that the
+/// preferences can be shown back unchanged.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Preferences {
     pub failure_tolerance: Option<Amount>,
@@ -70,7 +73,7 @@ impl Preferences {
         *self == Self::default()
     }
 
-    /// These, with `base` where they say nothing.
+    /// These preferences, with each one that is not given taken from `base`.
     pub(crate) fn or(&self, base: &Self) -> Self {
         Self {
             failure_tolerance: self.failure_tolerance.or(base.failure_tolerance),
@@ -105,7 +108,7 @@ impl Preferences {
         self.region_concurrency == Some(RegionConcurrency::Parallel)
     }
 
-    /// Those of `regions` that the region order names, and then the rest as they stand.
+    /// Sorts `regions`: those in the region order go first, unless regions run in parallel. The rest keep their order.
     pub(crate) fn order(&self, regions: &[Region]) -> Vec<Region> {
         let first = self.region_order.iter().filter(|region| !self.is_parallel() && regions.contains(region));
         let mut seen = HashSet::new();

@@ -1,4 +1,4 @@
-//! Where a set belongs: a manifest's target rules, and the units that it was deployed to.
+//! Where a set belongs: a manifest's target rules, and the OUs that it was deployed to.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,23 +20,24 @@ const MAX_RULES: usize = 1_000;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetRule {
     pub audience: Audience,
-    /// Holds for the whole set, not just for this rule.
+    /// Accounts to leave out of the whole set, not just out of this rule.
     pub exclude: Vec<AccountId>,
-    /// An account must have all of these.
+    /// An account must have all of these tags.
     pub tags: Tags,
     pub regions: Vec<Region>,
     pub values: Values,
 }
 
+/// The target rules that a set remembers, which auto-deployment follows.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     pub(crate) rules: Vec<Rule>,
-    /// Ascending, as are a rule's accounts.
+    /// The accounts that no rule covers. They are in ascending order, as are a rule's accounts.
     excluded: Vec<AccountId>,
 }
 
 impl Rules {
-    /// `template` is the set's, and every rule's values must suit it.
+    /// Checks a manifest's target rules. `template` is the set's, and every rule's values must suit it.
     pub(crate) fn check(
         given: &[TargetRule],
         set: &StackSet,
@@ -82,7 +83,7 @@ impl Rules {
         }
     }
 
-    /// Also returns the named accounts that are dropped, because a service-managed set cannot deploy to them.
+    /// The rules' targets, and the named accounts that are dropped because a service-managed set cannot deploy to them.
     pub(crate) fn targets(
         &self,
         model: PermissionModel,
@@ -115,7 +116,7 @@ impl Rules {
         (0..self.rules.len()).filter(|index| covers(&self.rules[*index])).collect()
     }
 
-    /// One grid for each rule, of those of `accounts` that it calls for. They must be ascending.
+    /// One grid for each rule, with those of `accounts` that the rule covers. `accounts` must be in ascending order.
     pub(crate) fn targets_among(&self, accounts: &[AccountId], organization: &Organization) -> Targets {
         let mut grids: Vec<_> = self.rules.iter().map(|rule| rule.grid_of(Vec::new())).collect();
         for account in accounts {
@@ -126,7 +127,7 @@ impl Rules {
         Targets { grids }
     }
 
-    /// As in AWS, only units and regions are remembered: not the filter, and not the overrides.
+    /// Remembers the OUs and regions of new instances. As in AWS, the filter and the overrides are not remembered.
     pub(crate) fn remember(&mut self, created: &Targets) -> Result<(), Refusal> {
         for (unit, regions) in created.grids.iter().filter_map(|grid| Some((grid.unit.as_ref()?, &grid.regions))) {
             let rule =
@@ -141,7 +142,7 @@ impl Rules {
         Refusal::limit(self.rules.len(), MAX_RULES, "remembered targets")
     }
 
-    /// A delete that names whole units takes them, and those below them, out of the set's targets.
+    /// A delete that names whole OUs takes them, and the OUs below them, out of the set's targets.
     pub(crate) fn forget(&mut self, deleted: &TargetSpec, organization: &Organization) {
         if matches!(deleted.audience.filter, Some(AccountFilter::Intersection | AccountFilter::Difference)) {
             return;
@@ -154,7 +155,7 @@ impl Rules {
         self.rules.retain(|rule| !rule.regions.is_empty());
     }
 
-    /// The regions in which each unit is targeted.
+    /// The regions in which each OU is targeted.
     pub fn units(&self) -> BTreeMap<&UnitId, BTreeSet<&Region>> {
         let mut units = BTreeMap::<_, BTreeSet<_>>::new();
         for rule in &self.rules {

@@ -17,13 +17,14 @@ use crate::refusal::{Refusal, check_text};
 
 const DRIFT_INTERVALS: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(366 * 24);
 
+/// How a set behaves, as opposed to what it deploys.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub description: String,
     pub disable_rollback: bool,
-    /// After which the cloud gives up on a stack. Zero leaves that to the cloud.
+    /// The minutes after which the cloud gives up on a stack. Zero leaves that to the cloud.
     pub timeout_minutes: u32,
-    /// For operations that name no preferences of their own.
+    /// The preferences of operations that name none of their own.
     pub default_preferences: Preferences,
     pub permission_model: PermissionModel,
     /// Whether operations that do not conflict run together.
@@ -33,14 +34,15 @@ pub struct Settings {
     pub depends_on: Vec<SetId>,
     pub administration_role: Option<RoleArn>,
     pub execution_role: Option<RoleName>,
-    /// For changes to the whole set.
+    /// The waves in which a change to the whole set is rolled out.
     pub waves: Vec<Wave>,
     /// Whether a new revision is taken back when its rollout exceeds the tolerance.
     pub rollback_on_failure: bool,
-    /// Between checks for drift. Zero for none.
+    /// The time between automatic checks for drift. Zero means that there are none.
     pub drift_interval: Duration,
 }
 
+/// Whether a service-managed set follows accounts as they join and leave its OUs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct AutoDeployment {
     pub is_enabled: bool,
@@ -49,7 +51,7 @@ pub struct AutoDeployment {
 }
 
 impl Settings {
-    /// `own` is the set whose settings these are.
+    /// Applies `patch` and checks the result. `own` is the set whose settings these are.
     pub(crate) fn patched(
         &self,
         patch: &SetPatch,
@@ -100,7 +102,7 @@ impl Settings {
         }
     }
 
-    /// The names of those that differ from `other`'s, as a manifest has them.
+    /// The names of the settings that differ from `other`'s, as a manifest spells them.
     pub(crate) fn differences(&self, other: &Self) -> Vec<&'static str> {
         macro_rules! differing {
             ($($field:ident: $name:literal),*) => {{
@@ -117,7 +119,7 @@ impl Settings {
         )
     }
 
-    /// Those that these settings use.
+    /// The features that these settings use.
     pub fn features(&self) -> Features {
         #[cfg(feature = "test-feature")]
         if self.description == crate::feature::TEST_DESCRIPTION {

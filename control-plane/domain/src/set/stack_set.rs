@@ -16,6 +16,7 @@ use crate::ids::{AccountId, OperationKey, Region, Revision, SetId, SetName};
 use crate::refusal::Refusal;
 use crate::targets::TargetContext;
 
+/// Whether a set still exists.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum SetStatus {
@@ -23,6 +24,7 @@ pub enum SetStatus {
     Deleted,
 }
 
+/// One template with its values and settings, to be deployed to many accounts and regions.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct StackSet {
     pub scope: Scope,
@@ -30,7 +32,7 @@ pub struct StackSet {
     pub uuid: Uuid,
     pub driver: Driver,
     pub settings: Settings,
-    /// Empty unless it is service-managed.
+    /// The target rules that the set remembers. They are empty unless it is service-managed.
     pub rules: Rules,
     pub revision: Revision,
     pub definition: Definition,
@@ -39,7 +41,7 @@ pub struct StackSet {
 }
 
 impl StackSet {
-    /// `template` is the one that `patch` names.
+    /// Creates a set at revision 1. `template` is the one that `patch` names.
     pub fn new(
         scope: Scope,
         id: SetId,
@@ -67,7 +69,8 @@ impl StackSet {
         })
     }
 
-    /// `template` is the one in force after the patch. What is dropped unasked goes into `notices`.
+    /// The set after `patch`, with a new revision if its definition changes. `template` is the one in force afterwards.
+    /// Whatever is dropped without being asked for is reported in `notices`.
     pub fn patched(
         &self,
         patch: &SetPatch,
@@ -85,7 +88,7 @@ impl StackSet {
         self.revised(set, template, circumstances)
     }
 
-    /// With an earlier definition, as a new revision. `template` is that definition's.
+    /// The set with the definition of revision `to`, as a new revision. `template` is that definition's.
     pub(crate) fn rolled_back(
         &self,
         to: Revision,
@@ -108,13 +111,14 @@ impl StackSet {
         Ok(set)
     }
 
-    /// Those that have its very definition.
+    /// The revisions that have exactly the set's present definition.
     pub(crate) fn revisions_like_this(&self, circumstances: &Circumstances<'_>) -> BTreeSet<Revision> {
         let alike = circumstances.history.iter().filter(|(_, definition)| **definition == self.definition);
         alike.map(|(revision, _)| *revision).chain([self.revision]).collect()
     }
 
-    /// Numbers `set`, which follows this one, if its definition is another.
+    /// Gives `set`, the changed form of this set, the next revision if its definition differs. Refuses a change to an
+    /// immutable parameter while there are instances.
     fn revised(&self, mut set: Self, template: &Template, circumstances: &Circumstances<'_>) -> Result<Self, Refusal> {
         let is_fixed = |name: &String| {
             let existed =

@@ -16,22 +16,22 @@ const MAX_WAVES: usize = 20;
 const MAX_UNITS: usize = 1_000;
 const LONGEST_BAKE: Duration = Duration::from_hours(30 * 24);
 
-/// A target belongs to the first wave that takes it.
+/// A group of targets that is rolled out together, such as a canary. A target belongs to the first wave that takes it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Wave {
     pub name: WaveName,
-    /// An account must be one of these or be under one of the next, unless both are empty.
+    /// An account must be one of these or be under one of the OUs in `units`, unless both lists are empty.
     pub accounts: Vec<AccountId>,
     pub units: Vec<UnitId>,
     pub tags: Tags,
-    /// All if empty.
+    /// The regions that the wave takes. Empty means all of them.
     pub regions: Vec<Region>,
-    /// The most that it takes in each region.
+    /// The most accounts that the wave takes in each region.
     pub size: Option<Amount>,
     pub preferences: Preferences,
-    /// The wait after it.
+    /// How long to wait after this wave before the next one starts.
     pub bake: Duration,
-    /// Before it.
+    /// Whether someone must approve the wave before it starts.
     pub needs_approval: bool,
 }
 
@@ -39,12 +39,12 @@ pub struct Wave {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cohort {
     pub(crate) wave: Wave,
-    /// Ascending. Absent if it takes any.
+    /// The wave's accounts in ascending order, or `None` if it takes any account.
     accounts: Option<Vec<AccountId>>,
 }
 
 impl Wave {
-    /// It takes every target.
+    /// A wave that takes every target.
     pub fn named(name: WaveName) -> Self {
         Self {
             name,
@@ -67,7 +67,8 @@ impl Wave {
         self.takes_any_account() && self.regions.is_empty() && self.size.is_none()
     }
 
-    /// A unit that is mistyped must be refused: its accounts would go with the rest, past their approval.
+    /// Checks a list of waves. A mistyped OU is refused, or its accounts would go with the rest and miss their
+    /// approval.
     pub(crate) fn check(waves: &[Self], organization: Option<&Organization>) -> Result<(), Refusal> {
         Refusal::limit(waves.len(), MAX_WAVES, "waves")?;
         let mut names = BTreeSet::new();
@@ -97,7 +98,7 @@ impl Wave {
         Ok(())
     }
 
-    /// Adds a last wave for the targets that none takes.
+    /// Resolves each wave's accounts, and adds a last wave for the targets that no other takes.
     pub(crate) fn cohorts(waves: &[Self], organization: Option<&Organization>) -> Vec<Cohort> {
         let rest = waves.last().filter(|last| !last.takes_all()).map(|_| Self::named(WaveName::rest()));
         let cohort =
@@ -121,7 +122,8 @@ impl Wave {
 }
 
 impl Cohort {
-    /// A canary with a mistyped account, tag or region would be passed without a word, and so would its bake.
+    /// Warns of a wave that takes no target. Otherwise a canary with a mistyped account, tag or region would be skipped
+    /// silently, and so would its bake.
     /// `all` are the operation's regions, and `targets` is absent if it works on every instance there.
     pub(crate) fn miss_notice(&self, all: &[Region], targets: Option<&Targets>) -> Option<String> {
         let takes_one = |region: &Region| {

@@ -19,6 +19,7 @@ const ID_HEADINGS: [&str; 9] = [
     "accounts",
 ];
 
+/// Why a list of account ids or stack ids cannot be read.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ListError {
     #[error("line {line}: {problem}")]
@@ -29,7 +30,8 @@ pub enum ListError {
     Encoding(#[from] EncodingError),
 }
 
-/// A table with a heading such as `Account ID` gives that column. Otherwise every cell must be an id.
+/// Reads a list of account ids. In a table with a heading such as `Account ID`, only that column is read. Otherwise
+/// every cell must be an id.
 pub fn parse_account_list(bytes: &[u8]) -> Result<Vec<AccountId>, ListError> {
     let mut rows = rows(bytes)?;
     let heading =
@@ -72,12 +74,12 @@ pub fn parse_stack_list(bytes: &[u8]) -> Result<Vec<StackId>, ListError> {
     Some(stacks.collect::<Result<Vec<_>, _>>()?).filter(|stacks| !stacks.is_empty()).ok_or(ListError::Empty)
 }
 
-/// With their line numbers. Blank rows and `#` comments are left out.
+/// Splits a file into rows of cells, each with its line number. Blank rows and `#` comments are left out.
 fn rows(bytes: &[u8]) -> Result<Vec<(u64, Vec<String>)>, ListError> {
     // Ids are ASCII, so names in an old code page beside them do no harm.
     let text = stackfleet_template::decode_lossy(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let lines_with = |delimiter: &u8| text.lines().take(50).filter(|line| line.as_bytes().contains(delimiter)).count();
-    // Of those that are equally common the last wins: a comma may be part of a name.
+    // Among equally common delimiters the last wins, because a comma may be part of a name.
     let delimiter = [b',', b'|', b';', b'\t'].into_iter().max_by_key(lines_with).unwrap_or(b',');
     let mut reader = csv::ReaderBuilder::new()
         .has_headers(false)
@@ -98,7 +100,7 @@ fn rows(bytes: &[u8]) -> Result<Vec<(u64, Vec<String>)>, ListError> {
     Ok(records.filter(|(_, cells)| cells.iter().any(|cell| !cell.is_empty()) && !is_remark(&cells[0])).collect())
 }
 
-/// Spreadsheets keep leading zeros with `="…"` or `'`, and consoles group the digits.
+/// Reads an account id from a cell. Spreadsheets keep leading zeros with `="…"` or `'`, and consoles group the digits.
 fn account(cell: &str) -> Result<AccountId, String> {
     let is_dressing = |character: char| {
         character.is_whitespace() || matches!(character, '=' | '"' | '\'' | '-' | '\u{200b}' | '\u{feff}')
@@ -110,7 +112,7 @@ fn account(cell: &str) -> Result<AccountId, String> {
         ));
     }
     let id: AccountId = digits.strip_suffix(".0").unwrap_or(&digits).parse().map_err(|problem| format!("{problem}"))?;
-    // A project's name could not be told from any other text in a table.
+    // An OpenStack project must be given by id: its name could not be told from any other text in a table.
     let is_project_id =
         digits.len() == 32 && digits.bytes().all(|byte| byte.is_ascii_hexdigit()) && !cell.contains([' ', '-']);
     id.check_aws().or_else(|problem| if is_project_id { Ok(()) } else { Err(problem.to_string()) }).map(|()| id)

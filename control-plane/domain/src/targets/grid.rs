@@ -14,9 +14,9 @@ const MAX_TARGETS: usize = 10_000_000;
 /// Why an instance is where it is.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Placement {
-    /// What the manifest's rules give it.
+    /// The parameter values that the manifest's rules give the instance.
     pub values: Values,
-    /// The unit that was targeted, which need not be the account's parent.
+    /// The OU that was targeted, which need not be the account's parent.
     pub unit: Option<UnitId>,
     /// Its account has left the set's targets, and auto-deployment has yet to delete it.
     pub is_departed: bool,
@@ -31,6 +31,7 @@ pub(crate) enum IfMissing {
     Create,
 }
 
+/// The accounts and regions that a request or a set's rules resolve to.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Targets {
     pub(crate) grids: Vec<Grid>,
@@ -39,7 +40,7 @@ pub struct Targets {
 /// Each of the accounts in each of the regions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Grid {
-    /// Ascending and distinct.
+    /// The accounts, in ascending order and without duplicates.
     pub accounts: Vec<AccountId>,
     pub regions: Vec<Region>,
     pub unit: Option<UnitId>,
@@ -78,12 +79,12 @@ impl Targets {
         Ok(targets)
     }
 
-    /// A pair that is in several grids counts several times.
+    /// The number of account and region pairs. A pair that is in several grids counts several times.
     pub(crate) fn size(&self) -> usize {
         self.grids.iter().map(|grid| grid.accounts.len() * grid.regions.len()).sum()
     }
 
-    /// In the order in which they were first named.
+    /// The regions, in the order in which they were first named.
     pub(crate) fn regions(&self) -> Vec<Region> {
         let mut seen = HashSet::new();
         self.grids.iter().flat_map(|grid| &grid.regions).filter(|region| seen.insert(*region)).cloned().collect()
@@ -110,7 +111,8 @@ impl Targets {
         self.grids.iter().any(|grid| grid.contains(account, region))
     }
 
-    /// `None` if the pair is no target. Later grids win value by value, and the first unit claims it.
+    /// The placement of an account and region, or `None` if they are no target. Where grids overlap, later ones win
+    /// value by value, and the first OU is kept.
     pub(crate) fn find(&self, account: &AccountId, region: &Region) -> Option<(Placement, IfMissing)> {
         (self.grids.iter().filter(|grid| grid.contains(account, region)))
             .map(|grid| {

@@ -7,7 +7,7 @@ use crate::ids::{AccountId, Region, UnitId};
 use crate::organization::{Member, Organization};
 use crate::values::{Tags, Values};
 
-/// An account must pass every test that it has.
+/// A rule that picks accounts and regions. An account must pass every test that the rule has.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Rule {
     pub unit: Option<UnitId>,
@@ -16,12 +16,12 @@ pub(crate) struct Rule {
     pub tags: Tags,
     pub regions: Vec<Region>,
     pub values: Values,
-    /// Under such a rule an account that moves is updated in place. Under others it is deployed anew.
+    /// Under a manifest's rule, an account that moves is updated in place. Under other rules it is deployed anew.
     pub is_from_manifest: bool,
 }
 
 impl Rule {
-    /// Every test but that of the unit.
+    /// Whether the account passes every test of the rule except the one for its OU.
     pub fn passes(&self, account: &AccountId, member: Option<&Member>) -> bool {
         self.only.as_ref().is_none_or(|only| only.binary_search(account).is_ok())
             && self.except.binary_search(account).is_err()

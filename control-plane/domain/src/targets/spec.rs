@@ -1,4 +1,4 @@
-//! The targets that a request names: accounts, units, a filter between the two, and regions.
+//! The targets that a request names: accounts, OUs, a filter between the two, and regions.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +14,7 @@ use crate::refusal::Refusal;
 
 const MAX_UNITS: usize = 1_000;
 
-/// How the listed accounts combine with those under the listed units.
+/// How the listed accounts combine with the accounts under the listed OUs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
@@ -25,21 +25,23 @@ pub enum AccountFilter {
     Union,
 }
 
+/// The accounts that a request or a rule names, directly or by their OUs.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience {
     pub accounts: Vec<AccountId>,
     pub units: Vec<UnitId>,
-    /// A union if absent.
+    /// How `accounts` and `units` combine. `None` means their union.
     pub filter: Option<AccountFilter>,
 }
 
+/// Targets as a request names them, before its OUs are expanded.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TargetSpec {
     pub audience: Audience,
     pub regions: Vec<Region>,
-    /// In place of `regions`: wherever the audience has instances.
+    /// Targets every region in which the audience has instances, in place of `regions`.
     pub all_regions: bool,
-    /// In place of all the rest.
+    /// Exact account and region pairs, in place of all the other fields.
     pub instances: Vec<(AccountId, Region)>,
 }
 
@@ -80,12 +82,12 @@ impl Audience {
         }
     }
 
-    /// Whether the listed accounts are targets in their own right, and not just a filter on units.
+    /// Whether the listed accounts are targets in their own right, and not just a filter on OUs.
     fn adds_accounts(&self) -> bool {
         matches!(self.filter, None | Some(AccountFilter::Union)) && !self.accounts.is_empty()
     }
 
-    /// One rule for each unit, and one for the accounts that it adds.
+    /// One rule for each OU, and one for the accounts that are targets in their own right.
     pub(crate) fn rules(&self, regions: &[Region]) -> Vec<Rule> {
         let listed = sorted(self.accounts.iter().cloned());
         let blank = Rule { regions: regions.to_vec(), ..Rule::default() };
@@ -102,7 +104,8 @@ impl Audience {
 }
 
 impl TargetSpec {
-    /// `if_missing` is for what is named outright. In an update or a delete, a unit only narrows what exists.
+    /// Checks the targets and expands their OUs. `if_missing` applies to what is named outright: in an update or a
+    /// delete, an OU only picks among the instances that exist.
     pub(crate) fn resolve(&self, if_missing: IfMissing, context: &TargetContext<'_>) -> Result<Targets, Refusal> {
         self.check(if_missing == IfMissing::Create, context)?;
         let populated: Vec<_> = context.population.keys().cloned().collect();

@@ -12,17 +12,19 @@ use crate::refusal::{Refusal, check_text};
 
 const MAX_FILES: usize = 1_000;
 
+/// A Heat environment, with the files that go with the template.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Environment {
-    /// They beat the template's defaults, and reach nested templates too, so they need not be declared.
+    /// These beat the template's defaults. They reach nested templates too, so they need not be declared.
     pub parameter_defaults: Values,
     pub resource_registry: Map<String, Json>,
     pub files: BTreeMap<String, Digest>,
 }
 
+/// A change to a set's Heat environment.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EnvironmentChanges {
-    /// A null in its registry removes that entry.
+    /// The entries to add or replace. A null in the resource registry removes that entry.
     pub given: Environment,
     pub cleared_defaults: BTreeSet<String>,
     pub keep_others: bool,

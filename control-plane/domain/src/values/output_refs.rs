@@ -18,7 +18,7 @@ impl Values {
         self.iter().filter_map(|(_, value)| Some(&value.output()?.set))
     }
 
-    /// What those that take an output come to, or else why one cannot.
+    /// The values of the parameters that take another set's output, or the reason why one cannot be read.
     pub fn inputs(&self, neighbours: Neighbours<'_>) -> Result<Values, String> {
         let mut inputs = BTreeMap::new();
         for (name, value) in self.iter() {

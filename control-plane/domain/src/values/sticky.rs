@@ -10,6 +10,7 @@ use stackfleet_template::Template;
 use super::value::{Value, Values};
 use crate::refusal::Refusal;
 
+/// What a request gives for one parameter: a new value, or a wish to keep the previous one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Given {

@@ -10,6 +10,7 @@ const MAX_TAGS: usize = 50;
 
 pub type Tags = BTreeMap<String, String>;
 
+/// A change to a set's tags.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TagChanges {
     pub given: Tags,

@@ -9,12 +9,13 @@ use stackfleet_template::{MASK, Template, ValueError, placeholder};
 use crate::ids::SetName;
 use crate::refusal::Refusal;
 
+/// A parameter's value, which may be secret or may refer to another set's output.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Value {
     pub(super) text: String,
     /// Stays set if a later template drops `NoEcho`: the value was given in confidence.
     pub(super) is_secret: bool,
-    /// With this, `text` only stands in for the value.
+    /// The output of another set that supplies the value. If there is one, `text` is only a placeholder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     output: Option<Box<OutputRef>>,
 }
@@ -40,7 +41,7 @@ impl Value {
         self.output.as_deref()
     }
 
-    /// What it comes to where the output is `text`.
+    /// This value with its reference replaced by `text`, the output that it refers to.
     pub(crate) fn resolved(&self, text: String) -> Self {
         Self { text, is_secret: self.is_secret, output: None }
     }
@@ -49,17 +50,17 @@ impl Value {
         self.is_secret
     }
 
-    /// Ours, or Heat's.
+    /// Whether the text is the mask that Stackfleet or Heat shows in place of a secret.
     pub(crate) fn is_mask(&self) -> bool {
         self.text == MASK || self.text == "******"
     }
 
-    /// For people.
+    /// The text to show to people, which is the mask if the value is secret.
     pub fn shown(&self) -> &str {
         if self.is_secret { MASK } else { &self.text }
     }
 
-    /// For drivers and checks only.
+    /// The real text, even of a secret. It is for drivers and checks only.
     pub fn reveal(&self) -> &str {
         &self.text
     }
@@ -109,7 +110,7 @@ impl Values {
         self.0.iter().chain(&upper.0).map(|(name, value)| (name.clone(), value.clone())).collect()
     }
 
-    /// Those that `template` declares, marked secret where it says `NoEcho`.
+    /// The values that `template` declares, marked secret where it says `NoEcho`.
     pub fn declared_by(mut self, template: &Template) -> Self {
         self.0.retain(|name, _| template.declares(name));
         self.marked_by(template)
@@ -127,7 +128,7 @@ impl Values {
         template.check_values(&self.revealed()).map_err(|error| self.refusal(error))
     }
 
-    /// Each by itself, for values that are only a layer.
+    /// Checks each value by itself. This suits a layer of values, which need not give every parameter one.
     pub(crate) fn check_each(&self, template: &Template) -> Result<(), Refusal> {
         self.check_loops(template)?;
         self.iter()
@@ -135,7 +136,7 @@ impl Values {
             .map_err(|error| self.refusal(error))
     }
 
-    /// The template itself knows only of `NoEcho`, which it may have dropped.
+    /// Refuses a secret that the template loops over. The template knows only of `NoEcho`, which it may have dropped.
     fn check_loops(&self, template: &Template) -> Result<(), Refusal> {
         let Some((name, _)) = self.iter().find(|(name, value)| value.is_secret && template.loops_over(name)) else {
             return Ok(());
@@ -144,7 +145,7 @@ impl Values {
         Err(Refusal::invalid("parameters", problem))
     }
 
-    /// A template that has dropped `NoEcho` would quote a value that is still secret.
+    /// Makes a refusal that quotes no secret. A template that has dropped `NoEcho` would quote one in its error.
     fn refusal(&self, mut error: ValueError) -> Refusal {
         if let ValueError::Invalid { name, problem } = &mut error
             && self.get(name).is_some_and(Value::is_secret)
