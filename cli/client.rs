@@ -16,7 +16,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Request, Response, Status};
 
 use crate::args::Global;
-use crate::embedded::{DataDir, Fleet, Tenure};
+use crate::embedded::{self, DataDir, Fleet, Tenure};
 use crate::error::{Error, Result};
 use crate::input::files;
 use crate::signals::Signals;

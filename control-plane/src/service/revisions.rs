@@ -49,13 +49,13 @@ impl Service {
         if revisions.iter().any(|revision| !(1..=latest.0).contains(&revision.0)) {
             Err(Refusal::invalid("revision", format!("it takes two to compare, and the set has 1 to {}", latest.0)))?;
         }
-        let (mut releases, mut bodies) = (Vec::new(), <[String; 2]>::default());
+        let (mut loaded, mut bodies) = (Vec::new(), <[String; 2]>::default());
         for (revision, body) in revisions.into_iter().zip(&mut bodies) {
-            let release = releases.push_mut(LoadedRevision::load(&mut tx, &self.caches, stored.key, revision).await?);
-            *body = templates::body(&mut tx, &release.definition.template).await?.unwrap_or_default();
+            let one = loaded.push_mut(LoadedRevision::load(&mut tx, &self.caches, stored.key, revision).await?);
+            *body = templates::body(&mut tx, &one.definition.template).await?.unwrap_or_default();
         }
         let values = &Values::default();
-        let [before, after] = [&releases[0], &releases[1]].map(|one| Deployment {
+        let [before, after] = [&loaded[0], &loaded[1]].map(|one| Deployment {
             definition: &one.definition,
             template: &one.template,
             values,
