@@ -14,8 +14,11 @@ const HOLDS = ["WAIT_RESUMPTION", "WAIT_APPROVAL", "WAIT_BAKE", "WAIT_WORKER"];
 /** @param {V1.Operation} operation */
 export const hasEnded = (operation) => /STOPPED|SUCCEEDED|FAILED/.test(operation.status);
 
-/** @param {V1.Operation} operation */
-export const changesStacks = ({ read_only }) => !read_only;
+/**
+ * Replicas of the first release do not send `read_only`, and can answer during a rolling upgrade.
+ * @param {V1.Operation} operation
+ */
+export const changesStacks = ({ read_only, action }) => !(read_only ?? /DETECT_DRIFT|PREVIEW/.test(action));
 
 /** @param {V1.InstanceName} target */
 const keyOf = ({ account, region }) => `${account}/${region}`;

@@ -29,3 +29,11 @@ CREATE TRIGGER refuse_too_old BEFORE INSERT OR DELETE ON role_grant
     WHEN (current_setting('stackfleet.checks_schema', true) IS NULL) EXECUTE FUNCTION refuse_too_old();
 CREATE TRIGGER refuse_too_old BEFORE DELETE ON event
     WHEN (current_setting('stackfleet.checks_schema', true) IS NULL) EXECUTE FUNCTION refuse_too_old();
+
+CREATE FUNCTION refuse_old_reseal() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'a newer version of Stackfleet has changed the database; reseal with that one';
+END $$;
+
+CREATE TRIGGER refuse_old_reseal BEFORE DELETE ON key_in_use FOR EACH ROW
+    WHEN (current_setting('stackfleet.checks_schema', true) IS NULL) EXECUTE FUNCTION refuse_old_reseal();

@@ -30,3 +30,9 @@ CREATE TRIGGER credential_update BEFORE UPDATE ON credential BEGIN INSERT INTO t
 CREATE TRIGGER role_grant_insert BEFORE INSERT ON role_grant BEGIN INSERT INTO too_old VALUES (1); END;
 CREATE TRIGGER role_grant_delete BEFORE DELETE ON role_grant BEGIN INSERT INTO too_old VALUES (1); END;
 CREATE TRIGGER event_delete BEFORE DELETE ON event BEGIN INSERT INTO too_old VALUES (1); END;
+
+-- `key reseal` of schema 1 would miss the newer encrypted columns, and still declare the old key unused.
+CREATE TRIGGER key_in_use_delete BEFORE DELETE ON key_in_use
+BEGIN
+    SELECT RAISE(ABORT, 'a newer version of Stackfleet has changed the database; reseal with that one');
+END;

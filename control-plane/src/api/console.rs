@@ -67,7 +67,7 @@ pub(super) async fn settings(State(backend): State<Backend>) -> Response {
 /// Answers with a line for each message: `{"result": …}`, or at the end `{"error": …}`.
 pub(super) async fn call(
     State(backend): State<Backend>,
-    Path(name): Path<(String, String)>,
+    Path((service, method)): Path<(String, String)>,
     request: Request,
 ) -> Response {
     let line = |reply: Result<DynamicMessage, Status>| {
@@ -79,7 +79,7 @@ pub(super) async fn call(
         });
         format!("{}\n", result.map_or_else(|status| error(&status), |result| json!({ "result": result })))
     };
-    match forward(backend, name, request).await {
+    match forward(backend, service, method, request).await {
         Ok(replies) => respond(
             StatusCode::OK,
             "application/x-ndjson",
@@ -105,7 +105,8 @@ fn error(status: &Status) -> Json {
 
 async fn forward(
     backend: Backend,
-    (service, method): (String, String),
+    service: String,
+    method: String,
     request: Request,
 ) -> Result<tonic::Streaming<DynamicMessage>, Status> {
     let (head, body) = request.into_parts();

@@ -13,9 +13,8 @@ use crate::store::targets::{self, Chunk};
 use crate::store::{Result, Transaction};
 
 /// How many accounts one transaction looks at for one operation, so that it holds up no other.
-/// The least that a page counts against `ACCOUNTS_PER_TURN`: even a region with few accounts costs a few statements.
 const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
-/// A region with few accounts still costs a few statements, which count as this many.
+/// The least that a page counts against `ACCOUNTS_PER_TURN`: even a region with few accounts costs a few statements.
 const LEAST_COST: usize = 50;
 
 /// An operation that has started, and whose targets are being listed.

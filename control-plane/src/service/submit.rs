@@ -319,8 +319,7 @@ async fn latest_change(tx: &mut Transaction, submission: &Submission) -> Result<
 
 /// Refuses a request that has to wait, if it may not be queued or the queue is full.
 async fn check_queue(tx: &mut Transaction, stored: &StoredSet, submission: &Submission) -> Result<()> {
-    let wanted = submission.request.patch().and_then(|patch| patch.managed_execution);
-    if submission.refuse_if_busy || wanted.is_some_and(|wanted| wanted != stored.set.settings.managed_execution) {
+    if submission.refuse_if_busy || submission.request.needs_idle_set(&stored.set.settings) {
         queue::last_unfinished(tx, stored.key, None).await?.map_or(Ok(()), |(_, id)| Err(Refusal::Busy(id)))?;
     }
     Ok(Request::check_queue(queue::length(tx, stored.key).await?)?)

@@ -59,6 +59,14 @@ impl Block {
 }
 
 impl Request {
+    /// Whether it is refused, and not queued, while the set has unfinished operations. Switching managed execution
+    /// would change which of those conflict.
+    pub fn needs_idle_set(&self, settings: &Settings) -> bool {
+        self.patch()
+            .and_then(|patch| patch.managed_execution)
+            .is_some_and(|wanted| wanted != settings.managed_execution)
+    }
+
     /// What the request may touch. That depends on which accounts are in which OU, so it is worked out again when the
     /// operation is about to start.
     pub fn conflict_scope(&self, set: &StackSet, organization: Option<&Organization>) -> ConflictScope {

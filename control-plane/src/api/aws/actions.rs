@@ -68,10 +68,11 @@ impl Session {
     pub fn new(
         routes: Routes,
         principal: Arc<Principal>,
-        (home_region, traceparent): (String, Option<&str>),
+        home_region: String,
+        traceparent: Option<&str>,
         fields: &mut Fields,
     ) -> Result<Self> {
-        let call_as = member("callAs", fields.take("CallAs").as_deref(), ("CALL_AS", CallAs::from_str_name))?;
+        let call_as = member("callAs", fields.take("CallAs").as_deref(), "CALL_AS", CallAs::from_str_name)?;
         let (name, traceparent) =
             (fields.take("StackSetName").unwrap_or_default(), traceparent.unwrap_or_default().to_owned());
         Ok(Self {
@@ -205,7 +206,7 @@ impl Session {
 
     async fn list_sets(&self, mut fields: Fields) -> Result<Json> {
         let status =
-            member("status", fields.take("Status").as_deref(), ("STACK_SET_STATUS", StackSetStatus::from_str_name))?;
+            member("status", fields.take("Status").as_deref(), "STACK_SET_STATUS", StackSetStatus::from_str_name)?;
         let ((page_size, page_token), ()) = (fields.paging()?, self.nothing_more(fields)?);
         let found = call!(
             self,
@@ -326,12 +327,12 @@ impl Session {
                 }
                 ("DETAILED_STATUS", value) => {
                     request.detailed_status =
-                        member("filters", value, ("DETAILED_STATUS", DetailedStatus::from_str_name))?
+                        member("filters", value, "DETAILED_STATUS", DetailedStatus::from_str_name)?
                 }
                 // AWS reserves this status, and gives it to no instance.
                 ("DRIFT_STATUS", Some("UNKNOWN")) => matches_none = true,
                 ("DRIFT_STATUS", value) => {
-                    request.drift_status = member("filters", value, ("DRIFT_STATUS", DriftStatus::from_str_name))?
+                    request.drift_status = member("filters", value, "DRIFT_STATUS", DriftStatus::from_str_name)?
                 }
                 ("LAST_OPERATION_ID", _) => request.last_operation_id.clone_from(values),
                 _ => return Err(unlisted("filters", name)),
@@ -412,7 +413,7 @@ impl Session {
             wants_skipped = operation.counts.unwrap_or_default().skipped > 0;
         }
         let status =
-            member("filters", wanted.filter(|_| !wants_skipped), ("RESULT_STATUS", ResultStatus::from_str_name))?;
+            member("filters", wanted.filter(|_| !wants_skipped), "RESULT_STATUS", ResultStatus::from_str_name)?;
         let request = ListOperationResultsRequest { scope, stack_set, operation_id, page_size, page_token, status };
         let found = call!(self, Sets.list_operation_results(request))?;
         let results = found

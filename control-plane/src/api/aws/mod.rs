@@ -80,7 +80,7 @@ async fn answer(backend: Backend, request: Request) -> Result<(String, &'static 
         return Err(Fault::new(400, "NoSuchVersion", format!("only version {} is served", protocol.version)));
     }
     let traceparent = head.headers.get(stackfleet_proto::trace::HEADER).and_then(|value| value.to_str().ok());
-    let session = Session::new(backend.routes, principal, (claim.region, traceparent), &mut fields)?;
+    let session = Session::new(backend.routes, principal, claim.region, traceparent, &mut fields)?;
     let result = session.perform(&action, fields).await?;
     Ok((action, protocol.namespace, result))
 }

@@ -63,7 +63,8 @@ shapes! {
 pub(super) fn member<E: Into<i32>>(
     field: &str,
     text: Option<&str>,
-    (prefix, parse): (&str, fn(&str) -> Option<E>),
+    prefix: &str,
+    parse: fn(&str) -> Option<E>,
 ) -> Result<i32> {
     let Some(text) = text else { return Ok(0) };
     let number = parse(&format!("{prefix}_{text}")).map(Into::into).filter(|number| *number != 0);
@@ -120,7 +121,8 @@ impl Fields {
             permission_model: member(
                 "permissionModel",
                 given.permission_model.as_deref(),
-                ("PERMISSION_MODEL", v1::PermissionModel::from_str_name),
+                "PERMISSION_MODEL",
+                v1::PermissionModel::from_str_name,
             )?,
             managed_execution: given.managed_execution.and_then(|managed| Some(managed.active?.0)),
             auto_deployment: given.auto_deployment.as_ref().map(|auto| v1::AutoDeployment {
@@ -150,7 +152,8 @@ impl Fields {
             targets.filter = member(
                 "accountFilterType",
                 given.account_filter_type.as_deref(),
-                ("ACCOUNT_FILTER", v1::AccountFilter::from_str_name),
+                "ACCOUNT_FILTER",
+                v1::AccountFilter::from_str_name,
             )?;
             (targets.accounts, targets.accounts_url, targets.ous) =
                 (given.accounts.0, given.accounts_url, given.organizational_unit_ids.0);
@@ -187,15 +190,20 @@ fn preferences(given: Preferences) -> Result<v1::Preferences> {
         Some(text) => Some(text.strip_suffix("_FAILURE_TOLERANCE").ok_or_else(|| unlisted("concurrencyMode", text))?),
         None => None,
     };
-    let regions = ("REGION_CONCURRENCY", v1::RegionConcurrency::from_str_name as fn(&str) -> _);
+    let regions = given.region_concurrency_type.as_deref();
     Ok(v1::Preferences {
         failure_tolerance_count: given.failure_tolerance_count.map(|count| count.0),
         failure_tolerance_percentage: given.failure_tolerance_percentage.map(|share| share.0),
         // Terraform sends 0 for a block that does not set it.
         max_concurrent_count: given.max_concurrent_count.map(|count| count.0).filter(|count| *count > 0),
         max_concurrent_percentage: given.max_concurrent_percentage.map(|share| share.0),
-        concurrency_mode: member("concurrencyMode", mode, ("CONCURRENCY_MODE", v1::ConcurrencyMode::from_str_name))?,
-        region_concurrency: member("regionConcurrencyType", given.region_concurrency_type.as_deref(), regions)?,
+        concurrency_mode: member("concurrencyMode", mode, "CONCURRENCY_MODE", v1::ConcurrencyMode::from_str_name)?,
+        region_concurrency: member(
+            "regionConcurrencyType",
+            regions,
+            "REGION_CONCURRENCY",
+            v1::RegionConcurrency::from_str_name,
+        )?,
         region_order: given.region_order.0,
     })
 }

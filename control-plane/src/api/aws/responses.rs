@@ -136,9 +136,11 @@ fn stage<'a>(operation: &Operation, parts: impl Iterator<Item = &'a Counts>) -> 
         std::array::from_fn(|index| sums[index] + counts[index])
     });
     let completed = succeeded + failed + cancelled;
-    let status = match operation.action() {
-        Action::DetectDrift | Action::Preview => return (json!({ "Status": "NOT_APPLICABLE" }), total),
-        _ if operation.start_time.is_none() => {
+    if operation.read_only {
+        return (json!({ "Status": "NOT_APPLICABLE" }), total);
+    }
+    let status = match operation.start_time {
+        None => {
             return (json!({ "Status": if operation.end_time.is_some() { "NOT_STARTED" } else { "PENDING" } }), total);
         }
         _ if total > 0 && unstarted == total => "NOT_STARTED",

@@ -49,16 +49,18 @@ const COLUMNS: &str = "id, operation, position, instance, account, region, attem
     task_values, has_task_values";
 
 fn read(row: &mut Row) -> Result<Lease> {
+    let (id, operation) = (row.take()?, row.take()?);
     Ok(Lease {
-        id: row.take()?,
-        operation: row.take()?,
+        id,
+        operation,
         target: Target { position: row.take()?, instance: row.take()?, account: row.take()?, region: row.take()? },
         attempt: row.take()?,
         worker: row.take()?,
         session: row.take()?,
         drops_overrides: row.take()?,
         values: {
-            let values = row.take::<Option<_>>()?.map(|Sealed(Json(values))| values).unwrap_or_default();
+            let values = row.take::<Option<_>>().map_err(|error| error.of(operation))?;
+            let values = values.map(|Sealed(Json(values))| values).unwrap_or_default();
             row.take::<bool>()?.then_some(values)
         },
     })
@@ -143,10 +145,15 @@ pub async fn lost(
         .await
 }
 
-/// Moves those of `held` that are still the worker's to its new session, and returns them.
+/// Moves those of `held` that are still the worker's to its new session, and returns them without their
+/// values, so that one which cannot be read keeps no worker from connecting.
 pub async fn resume(tx: &mut Transaction, worker: &str, session: SessionId, held: &[LeaseId]) -> Result<Vec<Lease>> {
-    let update =
-        change(Table::Lease, "UPDATE lease SET session = ? WHERE worker = ? AND id IN ? RETURNING").push(COLUMNS);
+    let update = change(
+        Table::Lease,
+        "UPDATE lease SET session = ? WHERE worker = ? AND id IN ?
+         RETURNING id, operation, position, instance, account, region, attempt, worker, session, drops_overrides,
+             CAST(NULL AS TEXT), has_task_values",
+    );
     update.bind(session).bind(worker).list(held).rows(tx, read).await
 }
 
