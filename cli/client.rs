@@ -58,6 +58,8 @@ pub struct Client {
     failures: usize,
     has_answered: bool,
     failing_since: Option<Instant>,
+    /// The preview that a deep plan is waiting for.
+    pub preview: Option<stackfleet_proto::v1::Operation>,
 }
 
 enum Place {
@@ -108,6 +110,7 @@ impl Client {
             channel: None,
             has_answered: false,
             failing_since: None,
+            preview: None,
         })
     }
 

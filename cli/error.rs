@@ -15,6 +15,8 @@ pub enum Exit {
     /// Nothing has changed.
     Refused = 2,
     ToleratedFailures = 3,
+    /// A plan or a check for drift has found something that `--fail-on` names.
+    Found = 4,
     Interrupted = 130,
 }
 

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args, Subcommand};
 
 use super::{
-    Amount, DetailedStatus, DriftStatus, GrantCommand, InstanceStatus, Mode, OperationFlags, OrgArgs, ParameterFlags,
-    PlaceFlags, PreferenceFlags, ResultStatus, SpecFlags, TargetFlags, TokenCommand,
+    AllowanceFlags, Amount, DetailedStatus, DriftFinding, DriftStatus, GrantCommand, InstanceStatus, Mode,
+    OperationFlags, OrgArgs, ParameterFlags, PlaceFlags, PlanFinding, PreferenceFlags, ResultStatus, SpecFlags,
+    TargetFlags, TokenCommand,
 };
 
 #[derive(Subcommand)]
@@ -31,6 +32,11 @@ pub enum ClientCommand {
         /// Write the plan to this file as well, for `apply --plan`
         #[arg(long, alias = "out", value_name = "FILE")]
         save: Option<PathBuf>,
+        /// Exit with 4 if the plan has any of these, separated by commas
+        #[arg(long, ignore_case = true, value_delimiter = ',', value_name = "KINDS")]
+        fail_on: Vec<PlanFinding>,
+        #[command(flatten)]
+        allowance: AllowanceFlags,
         #[command(flatten)]
         preferences: PreferenceFlags,
     },
@@ -117,6 +123,9 @@ pub enum SetCommand {
     /// Check every stack against what was deployed to it
     Drift {
         name: String,
+        /// Exit with 4 if a stack has drifted
+        #[arg(long, ignore_case = true, value_name = "KIND", conflicts_with_all = ["detach", "dry_run"])]
+        fail_on: Option<DriftFinding>,
         #[command(flatten)]
         operation: OperationFlags,
     },
@@ -159,10 +168,10 @@ pub enum SetCommand {
         /// [default: the set's]
         to: Option<u32>,
     },
-    /// Return to an earlier revision. Only the instances that have left it are deployed
+    /// Return to an earlier release. Only the instances that have left it are deployed
     Rollback {
         name: String,
-        /// [default: the one before the set's]
+        /// [default: that of the last release that succeeded, before the set's own]
         #[arg(long, alias = "to", value_name = "N")]
         revision: Option<u32>,
         #[command(flatten)]

@@ -107,13 +107,44 @@ pub struct OperationFlags {
     #[arg(long, requires = "dry_run")]
     pub deep: bool,
     #[command(flatten)]
+    pub allowance: AllowanceFlags,
+    #[command(flatten)]
     pub preferences: PreferenceFlags,
+}
+
+#[derive(Args, Clone, Copy, Default)]
+pub struct AllowanceFlags {
+    /// Let this run delete up to so many stacks of a set, whatever its protect.max_deletes says
+    #[arg(long, value_name = "N")]
+    pub allow_deletes: Option<u32>,
+    /// Let this run remove and replace resources of the types in protect.resource_types
+    #[arg(long)]
+    allow_destroy: bool,
+}
+
+/// What `plan --fail-on` looks for.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum PlanFinding {
+    /// Anything would change, in a set or in a stack
+    Change,
+    /// A stack or a resource would be destroyed
+    Delete,
+    /// A resource would or might be replaced. Only --deep can tell in most cases
+    Replace,
+    /// A target would fail, or protect would refuse the change
+    Failure,
+}
+
+/// What `set drift --fail-on` looks for.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum DriftFinding {
+    Drift,
 }
 
 impl OperationFlags {
     /// For `plan`.
-    pub fn planning(deep: bool, preferences: PreferenceFlags) -> Self {
-        Self { dry_run: true, deep, preferences, ..Self::default() }
+    pub fn planning(deep: bool, allowance: AllowanceFlags, preferences: PreferenceFlags) -> Self {
+        Self { dry_run: true, deep, allowance, preferences, ..Self::default() }
     }
 
     /// For a second request on the same set.
@@ -129,6 +160,8 @@ impl OperationFlags {
             refuse_if_busy: self.refuse_if_busy,
             waves: self.no_waves.then(v1::Waves::default),
             dry_run: self.dry_run,
+            allow_deletes: self.allowance.allow_deletes.unwrap_or(0),
+            allow_destroy: self.allowance.allow_destroy,
             ..Default::default()
         }
     }

@@ -7,6 +7,7 @@ use stackfleet_proto::v1;
 use stackfleet_proto::v1::stack_set_spec::Template;
 
 use super::Period;
+use super::flags::Amount;
 use super::words::PermissionModel;
 use crate::error::{Error, Result};
 use crate::input::bundle::Bundle;
@@ -59,12 +60,18 @@ pub struct SpecFlags {
     /// With --auto-deployment: an account that leaves keeps its stacks
     #[arg(long, requires = "auto_deployment")]
     pub retain_on_removal: bool,
-    /// Sets that auto-deployment takes to an account before this one. Empty for none
+    /// Sets that must succeed in an account before this one goes there. Empty for none
     #[arg(long, value_delimiter = ',', value_name = "SETS")]
     pub depends_on: Option<Vec<String>>,
-    /// Return to the revision before when a new one exceeds the failure tolerance
+    /// Return to the last good release when a new one exceeds the failure tolerance
     #[arg(long, num_args = 0..=1, default_missing_value = "true", value_name = "BOOL")]
     pub rollback_on_failure: Option<bool>,
+    /// The most stacks that one operation may delete. 100% for no limit
+    #[arg(long, value_name = "N|N%")]
+    pub max_deletes: Option<Amount>,
+    /// Types whose resources may not be removed or replaced, such as AWS::RDS::*. Empty for none
+    #[arg(long, value_delimiter = ',', value_name = "TYPES")]
+    pub protect_resource_types: Option<Vec<String>>,
     /// Check for drift this often, such as 12h. 0 for never
     #[arg(long, value_name = "DURATION")]
     pub drift_interval: Option<Period>,
@@ -95,6 +102,9 @@ impl SpecFlags {
         let mut spec = v1::StackSetSpec {
             environment: None,
             waves: None,
+            protect: (self.max_deletes.is_some() || self.protect_resource_types.is_some()).then(|| {
+                protect(self.max_deletes, self.protect_resource_types.as_ref().map(names).unwrap_or_default())
+            }),
             rollback_on_failure: self.rollback_on_failure,
             drift_interval: self.drift_interval.map(|period| period.0),
             timeout_minutes: self.timeout_minutes,
@@ -152,6 +162,11 @@ pub struct ParameterFlags {
     /// Remove several stored values, and keep the others
     #[arg(long, value_name = "A;B")]
     clear_parameters: Vec<String>,
+}
+
+pub fn protect(max_deletes: Option<Amount>, resource_types: Vec<String>) -> v1::Protect {
+    let (max_deletes_count, max_deletes_percentage) = Amount::split(max_deletes);
+    v1::Protect { max_deletes_count, max_deletes_percentage, resource_types }
 }
 
 fn split(lists: &[String]) -> impl Iterator<Item = &str> {

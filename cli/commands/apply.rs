@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde_json::json;
 use stackfleet_domain::access::PermissionModel;
-use stackfleet_proto::v1::{self, ApplyStackSetRequest, StackSetSpec};
+use stackfleet_domain::refusal::Refusal;
+use stackfleet_proto::v1::{self, ApplyStackSetRequest, Effect, ErrorDetail, ErrorReason, Plan, StackSetSpec};
 
+use super::confirm;
 use super::follow::{self, Followed};
 use super::starting::{self, Answer, Starting};
-use crate::args::{ManifestFlags, OperationFlags, PreferenceFlags};
+use crate::args::{ManifestFlags, OperationFlags, PlanFinding, PreferenceFlags};
 use crate::client::Client;
 use crate::error::{Error, Exit, Result};
 use crate::input::{files, manifest};
@@ -23,6 +25,8 @@ struct Manifest {
     path: PathBuf,
     request: ApplyStackSetRequest,
     flags: OperationFlags,
+    /// Whether its plan has shown that it creates its set.
+    is_new: bool,
 }
 
 /// The part of a saved plan that `apply` needs.
@@ -47,34 +51,67 @@ impl Manifest {
             path: path.to_owned(),
             request: ApplyStackSetRequest { scope: client.scope(), prune, ..request },
             flags,
+            is_new: false,
         })
     }
 
-    /// The sets that it names in `depends_on`, or takes outputs from.
-    fn needs(&self) -> impl Iterator<Item = &str> {
-        let spec = self.request.spec.iter();
-        let values = spec.clone().filter_map(|spec| spec.parameters.as_ref()).flat_map(|changes| &changes.values);
+    /// The sets that it takes outputs from.
+    fn sources(&self) -> impl Iterator<Item = &str> {
+        let values =
+            self.request.spec.iter().filter_map(|spec| spec.parameters.as_ref()).flat_map(|changes| &changes.values);
         let values = values.chain(self.request.targets.iter().flat_map(|rule| &rule.parameters));
-        let named = spec.filter_map(|spec| spec.depends_on.as_ref()).flat_map(|sets| &sets.stack_sets);
-        named.chain(values.filter_map(|value| Some(&value.from_output.as_ref()?.stack_set))).map(String::as_str)
+        values.filter_map(|value| Some(value.from_output.as_ref()?.stack_set.as_str()))
     }
 
-    fn dependencies(&mut self) -> &mut Vec<String> {
-        &mut self.request.spec.get_or_insert_default().depends_on.get_or_insert_default().stack_sets
+    /// The sets that have to be applied before it, if they are among the manifests.
+    fn needs(&self) -> impl Iterator<Item = &str> {
+        let named =
+            self.request.spec.iter().filter_map(|spec| spec.depends_on.as_ref()).flat_map(|sets| &sets.stack_sets);
+        named.map(String::as_str).chain(self.sources())
     }
 
-    /// Auto-deployment must take a set to a new account after those whose outputs it takes.
-    fn depend_on_sources(&mut self) {
+    /// The permission model of the set, if the manifest creates it.
+    fn permission_model(&self) -> PermissionModel {
         let given = match self.request.spec.as_ref().map(StackSetSpec::permission_model) {
             Some(v1::PermissionModel::SelfManaged) => Some(PermissionModel::SelfManaged),
             Some(v1::PermissionModel::ServiceManaged) => Some(PermissionModel::ServiceManaged),
             Some(v1::PermissionModel::Unspecified) | None => None,
         };
         let names_units = self.request.targets.iter().any(|rule| !rule.ous.is_empty());
-        if PermissionModel::of_manifest(given, names_units) == Some(PermissionModel::ServiceManaged) {
-            *self.dependencies() =
-                self.needs().map(str::to_owned).collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        PermissionModel::of_manifest(given, names_units).unwrap_or(PermissionModel::SelfManaged)
+    }
+
+    /// Refuses to take outputs that it may not read from one of the `earlier` manifests. The server could say so only
+    /// once that set exists.
+    fn check_sources(&self, earlier: &[Self]) -> Result<()> {
+        for source in
+            earlier.iter().filter(|other| other.is_new && self.sources().any(|name| name == other.request.name))
+        {
+            let name = source.request.name.parse().map_err(|problem| files::problem_in(&source.path, problem))?;
+            let checked = self.permission_model().check_takes_outputs(&name, source.permission_model());
+            checked.map_err(|refusal| files::problem_in(&self.path, refusal))?;
         }
+        Ok(())
+    }
+
+    /// The request that deploys it and deletes nothing. With `bound`, it is refused unless its plan is still that one.
+    fn deploying(&self, bound: Option<&Plan>) -> Self {
+        let mut part = self.clone();
+        part.request.prune = false;
+        part.request.options().plan_fingerprint = bound.map(|plan| plan.deploy_fingerprint.clone()).unwrap_or_default();
+        part
+    }
+
+    /// The request that only prunes it, with `bound` as for [`Manifest::deploying`].
+    fn pruning(&self, bound: Option<&Plan>) -> Self {
+        let mut part = Self { flags: self.flags.clone().unnamed(), ..self.clone() };
+        part.request.prune_only = true;
+        part.request.options().plan_fingerprint = bound.map(|plan| plan.prune_fingerprint.clone()).unwrap_or_default();
+        part
+    }
+
+    fn dependencies(&mut self) -> &mut Vec<String> {
+        &mut self.request.spec.get_or_insert_default().depends_on.get_or_insert_default().stack_sets
     }
 
     async fn send(&self, client: &mut Client) -> Result<Answer> {
@@ -86,8 +123,7 @@ impl Manifest {
 fn read_in_order(client: &Client, given: &ManifestFlags, flags: &OperationFlags) -> Result<Vec<Manifest>> {
     let mut waiting = Vec::<Manifest>::new();
     for path in &given.paths {
-        let mut manifest = Manifest::read(client, path, given.prune, flags.clone())?;
-        manifest.depend_on_sources();
+        let manifest = Manifest::read(client, path, given.prune, flags.clone())?;
         if let Some(other) = waiting.iter().find(|other| other.request.name == manifest.request.name) {
             return Err(files::problem_in(path, format!("{} is for the same set", other.path.display())));
         }
@@ -105,19 +141,27 @@ fn read_in_order(client: &Client, given: &ManifestFlags, flags: &OperationFlags)
     Ok(ordered)
 }
 
-/// Each is planned against the sets as they are now, so a dependency on one that is new is left out.
-async fn plan_each(client: &mut Client, manifests: &[Manifest]) -> Result<Answer> {
+/// Plans each against the sets as they are now, and notes in it which of those that it needs are changed first.
+async fn plan_each(client: &mut Client, manifests: &mut [Manifest]) -> Result<Answer> {
     let mut all = Answer::default();
-    for mut manifest in manifests.iter().cloned() {
-        let is_changed = |name: &str| all.plans.iter().any(|plan| plan.stack_set == name && !plan.groups.is_empty());
-        let earlier = manifest.needs().find(|name| is_changed(name)).map(str::to_owned);
-        manifest
+    for index in 0..manifests.len() {
+        let (earlier, manifest) = (&manifests[..index], &manifests[index]);
+        manifest.check_sources(earlier)?;
+        let is_needed = |plan: &&Plan| manifest.needs().any(|name| name == plan.stack_set);
+        let going_first: Vec<_> =
+            all.plans.iter().filter(is_needed).filter(|plan| plan.creates_set || deploys(plan)).collect();
+        let names: Vec<_> = going_first.iter().map(|plan| plan.stack_set.clone()).collect();
+        manifests[index].request.options().going_first.clone_from(&names);
+        let mut asking = manifests[index].clone();
+        asking
             .dependencies()
-            .retain(|name| !all.plans.iter().any(|plan| plan.creates_set && plan.stack_set == *name));
-        manifest.flags.dry_run = true;
-        let mut answer = manifest.send(client).await?;
-        let caveat = earlier
-            .map(|name| format!("what {name}, which goes first, will give it; this plan is for how things stand now"));
+            .retain(|name| !going_first.iter().any(|plan| plan.creates_set && plan.stack_set == *name));
+        asking.flags.dry_run = true;
+        let mut answer = asking.send(client).await?;
+        let caveat = names
+            .first()
+            .map(|name| format!("what {name}, which goes first, will give it, and whether it will succeed"));
+        manifests[index].is_new = answer.plans.iter().any(|plan| plan.creates_set);
         answer.plans.iter_mut().for_each(|plan| plan.caveats.extend(caveat.clone()));
         all.plans.extend(answer.plans);
         all.notices.extend(answer.notices);
@@ -125,18 +169,26 @@ async fn plan_each(client: &mut Client, manifests: &[Manifest]) -> Result<Answer
     Ok(all)
 }
 
+fn deploys(plan: &Plan) -> bool {
+    plan.groups.iter().any(|group| matches!(group.effect(), Effect::Create | Effect::Update))
+}
+
 pub async fn plan(
     client: &mut Client,
     given: &ManifestFlags,
     flags: OperationFlags,
     save: Option<&Path>,
+    fail_on: &[PlanFinding],
 ) -> Result<Report> {
-    let answer = plan_each(client, &read_in_order(client, given, &flags)?).await?;
+    let answer = plan_each(client, &mut read_in_order(client, given, &flags)?).await?;
     if let Some(path) = save {
         let written = std::fs::write(path, format!("{:#}\n", starting::as_json(&answer)));
         written.map_err(|cause| Error::failed(format!("cannot write {}: {cause}", path.display())))?;
     }
-    Ok(starting::planned(answer))
+    let is_found = answer.plans.iter().any(|plan| fail_on.iter().any(|finding| output::plan::has(plan, *finding)));
+    let mut report = starting::planned(answer);
+    report.exit = if is_found { Exit::Found } else { Exit::Done };
+    Ok(report)
 }
 
 pub async fn apply(
@@ -146,7 +198,7 @@ pub async fn apply(
     saved: Option<&Path>,
 ) -> Result<Report> {
     if flags.dry_run {
-        return plan(client, given, flags, None).await;
+        return plan(client, given, flags, None, &[]).await;
     }
     let mut manifests = read_in_order(client, given, &flags)?;
     let is_several = manifests.len() > 1;
@@ -156,45 +208,76 @@ pub async fn apply(
     let fingerprints = saved.map(|path| read_fingerprints(path, &manifests)).transpose()?;
     if let [manifest] = &mut manifests[..] {
         manifest.request.options().plan_fingerprint = fingerprints.into_iter().flatten().map(|(_, one)| one).collect();
+        if given.prune && saved.is_none() {
+            confirm::request(client, &manifest.flags, &manifest.request)
+                .await
+                .map_err(|error| error.in_file(&manifest.path))?;
+        }
         let answer = manifest.send(client).await?;
         return follow::conclude(client, &flags, answer.operations, answer.notices).await;
     }
-    // So that a refusal comes before any change. Once one has been applied, the others' plans may rightly differ.
-    let plans = plan_each(client, &manifests).await?.plans;
-    if let Some(stale) =
-        plans.iter().find(|plan| fingerprints.as_ref().is_some_and(|saved| saved[&plan.stack_set] != plan.fingerprint))
-    {
-        return Err(Error::refused(format!("{}: {}", stale.stack_set, stackfleet_domain::refusal::Refusal::PlanStale)));
+    // Planning them all first lets a refusal come before any change.
+    let plans = plan_each(client, &mut manifests).await?.plans;
+    for (manifest, plan) in manifests.iter().zip(&plans) {
+        if fingerprints.as_ref().is_some_and(|saved| saved[&plan.stack_set] != plan.fingerprint) {
+            return Err(Error::refused(format!("{}: {}", plan.stack_set, Refusal::PlanStale)));
+        } else if !plan.objections.is_empty() {
+            let detail = ErrorDetail { reason: ErrorReason::Protected.into(), ..Default::default() };
+            return Err(Error {
+                detail: Some(detail.into()),
+                ..files::problem_in(&manifest.path, plan.objections.join("; and "))
+            });
+        }
     }
-    // Stacks are deleted last, and in the opposite order.
-    let deploying = manifests
-        .iter()
-        .cloned()
-        .map(|one| Manifest { request: ApplyStackSetRequest { prune: false, ..one.request }, ..one });
-    let pruning = manifests
-        .iter()
-        .rev()
-        .filter(|_| given.prune)
-        .cloned()
-        .map(|one| Manifest { flags: one.flags.unnamed(), ..one });
-    let (mut followed, mut notices) = (Vec::<Followed>::new(), Vec::new());
-    for manifest in deploying.chain(pruning) {
+    if saved.is_none() {
+        confirm::plans(&flags, &plans).await?;
+    }
+    // Stacks are deleted last, and in the opposite order. A saved plan binds each part when its turn comes.
+    let bound = || manifests.iter().zip(plans.iter().map(|plan| saved.and(Some(plan))));
+    let deploying = bound().map(|(manifest, plan)| manifest.deploying(plan));
+    let pruning = bound().rev().filter(|_| given.prune).map(|(manifest, plan)| manifest.pruning(plan));
+    apply_in_turn(client, deploying.chain(pruning).collect()).await
+}
+
+/// Stops at the first that fails or is refused, and reports what was done until then.
+async fn apply_in_turn(client: &mut Client, manifests: Vec<Manifest>) -> Result<Report> {
+    let (mut followed, mut notices, mut failure) = (Vec::<Followed>::new(), Vec::new(), None);
+    for manifest in manifests {
         if followed.iter().any(|one| one.exit() == Exit::Failed) {
-            output::warn(format!("{} and those after it were not applied", manifest.path.display()));
+            let verb = if manifest.request.prune_only { "pruned" } else { "applied" };
+            output::warn(format!("{} and those after it were not {verb}", manifest.path.display()));
             break;
         }
-        let answer = manifest
-            .send(client)
-            .await
-            .map_err(|error| if followed.is_empty() { error } else { Error { exit: Exit::Failed, ..error } })?;
-        answer.notices.iter().for_each(output::notice);
-        notices.extend(answer.notices);
-        followed.extend(follow::all(client, false, answer.operations).await?);
+        let applied = async {
+            let answer = manifest.send(client).await?;
+            let new: Vec<_> = answer
+                .notices
+                .into_iter()
+                .filter(|notice| !manifest.request.prune_only || !notices.contains(notice))
+                .collect();
+            new.iter().for_each(output::notice);
+            notices.extend(new);
+            follow::all(client, false, answer.operations).await
+        };
+        match applied.await {
+            Ok(operations) => followed.extend(operations),
+            Err(error) if followed.is_empty() => return Err(error),
+            Err(error) => {
+                failure = Some(error);
+                break;
+            }
+        }
     }
     let headline =
         if followed.is_empty() { "unchanged: the sets and their instances already match the manifests" } else { "" };
-    let fields = json!({ "unchanged": followed.is_empty(), "notices": notices });
-    Ok(follow::report(followed, headline.to_owned(), fields))
+    let mut fields = json!({ "unchanged": followed.is_empty(), "notices": notices });
+    let has_failed = failure.is_some();
+    if let Some(error) = failure {
+        fields["error"] = output::error(error);
+    }
+    let mut report = follow::report(followed, headline.to_owned(), fields);
+    report.exit = if has_failed { Exit::Failed } else { report.exit };
+    Ok(report)
 }
 
 /// By the set's name.

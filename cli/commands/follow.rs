@@ -8,7 +8,7 @@ use crate::args::OperationFlags;
 use crate::client::{Client, Stub};
 use crate::error::{Error, Exit, Result};
 use crate::output::progress::{Progress, SHORT_WAIT};
-use crate::output::text::{self, Label};
+use crate::output::text::{self};
 use crate::output::{self, Report, json};
 
 /// How many drifted instances a summary shows, and how many other operations are pointed out.
@@ -70,15 +70,12 @@ async fn rollback_of(client: &mut Client, ended: &Operation) -> Result<Option<Op
     if ended.rollback_operation_id.is_empty() {
         return Ok(None);
     }
-    output::warn(format!(
-        "{}: rolling back, as rollback_on_failure asks; the next update is that rollback",
-        ended.stack_set
-    ));
+    output::warn(format!("{}: rolling back, as rollback_on_failure asks", ended.stack_set));
     let request = DescribeOperationRequest {
-        include_targets: false,
         scope: client.scope(),
         stack_set: ended.stack_set.clone(),
         operation_id: ended.rollback_operation_id.clone(),
+        ..Default::default()
     };
     Ok(client.call(request, Stub::describe_operation).await?.operation)
 }
@@ -200,6 +197,10 @@ pub async fn causes(client: &mut Client, operation: &Operation) -> Result<Vec<Fa
 }
 
 impl Followed {
+    pub fn has_drift(&self) -> bool {
+        self.operation.drift.is_some_and(|drift| drift.drifted > 0)
+    }
+
     pub fn exit(&self) -> Exit {
         match self.operation.status() {
             OperationStatus::Failed | OperationStatus::Stopped => Exit::Failed,
@@ -220,7 +221,7 @@ impl Followed {
     pub fn text(&self) -> String {
         let Self { operation, causes, drifted, stacks, .. } = self;
         let Operation { id, stack_set, status_reason, .. } = operation;
-        let what = format!("{stack_set}: {} {}", text::action(operation), operation.status().label());
+        let what = format!("{stack_set}: {} {}", text::action(operation), text::status(operation));
         if operation.end_time.is_none() {
             return format!("{what}\nFollow it with: stackfleet operation watch {stack_set} {id}");
         }

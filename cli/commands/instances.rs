@@ -6,7 +6,7 @@ use stackfleet_proto::v1::{
     OperationOptions, StackInstance, UpdateStackInstancesRequest,
 };
 
-use super::{PAGE_SIZE, pages, starting};
+use super::{PAGE_SIZE, confirm, pages, starting};
 use crate::args::{Deployment, InstancesCommand, PlaceFlags};
 use crate::client::{Client, Stub};
 use crate::error::{Error, Result};
@@ -42,6 +42,7 @@ pub async fn run(client: &mut Client, command: InstancesCommand) -> Result<Repor
                 retain_stacks: retain,
                 options: None,
             };
+            confirm::request(client, &operation, &request).await?;
             starting::run(client, &operation, request).await
         }
         InstancesCommand::List { name, places, drift_status, status, detailed_status, operation_id, revision } => {

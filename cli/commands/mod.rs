@@ -2,6 +2,7 @@
 
 mod access;
 mod apply;
+mod confirm;
 mod fleet;
 mod follow;
 mod init;
@@ -54,8 +55,15 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
             ClientCommand::Apply { manifests, plan, operation } => {
                 apply::apply(&mut client, &manifests, operation, plan.as_deref()).await
             }
-            ClientCommand::Plan { manifests, deep, save, preferences } => {
-                apply::plan(&mut client, &manifests, OperationFlags::planning(deep, preferences), save.as_deref()).await
+            ClientCommand::Plan { manifests, deep, save, fail_on, allowance, preferences } => {
+                apply::plan(
+                    &mut client,
+                    &manifests,
+                    OperationFlags::planning(deep, allowance, preferences),
+                    save.as_deref(),
+                    &fail_on,
+                )
+                .await
             }
             ClientCommand::Workers => fleet::workers(&mut client).await,
             ClientCommand::Events { name, follow, resume_token } => {
@@ -73,6 +81,9 @@ async fn with_client(global: &Global, command: ClientCommand) -> Result<Report> 
         result = Box::pin(work.instrument(span)) => Some(result),
         () = signals.next() => None,
     };
+    if finished.is_none() {
+        starting::stop_preview(&mut client).await;
+    }
     let result = finished.unwrap_or_else(|| {
         let fate = if client.has_lasting_server() { "goes on" } else { "is on hold" };
         let advice =

@@ -1,6 +1,6 @@
 //! `operation …`.
 
-use stackfleet_proto::v1::*;
+use stackfleet_proto::v1::{Purpose, *};
 
 use super::follow::{self, Followed};
 use super::{PAGE_SIZE, pages, starting};
@@ -11,8 +11,8 @@ use crate::output::{self, Report, json, text};
 
 /// Names the operation by its id, so that a repeated call cannot reach one that came later.
 macro_rules! steer {
-($client:ident, $name:ident, $request:ident { $($field:ident)? }, $method:ident) => {{
-let operation_id = describe($client, &$name).await?.id;
+($client:ident, $name:ident, $purpose:ident, $request:ident { $($field:ident)? }, $method:ident) => {{
+let operation_id = describe($client, &$name, Purpose::$purpose).await?.id;
 let request = $request { scope: $client.scope(), stack_set: $name.name, operation_id, $($field)? };
 $client.call(request, Stub::$method).await?
 }};
@@ -22,7 +22,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
     let scope = client.scope();
     match command {
         OperationCommand::Show(name) => {
-            let operation = describe(client, &name).await?;
+            let operation = describe(client, &name, Purpose::Unspecified).await?;
             let causes = follow::causes(client, &Operation { stack_set: name.name, ..operation.clone() }).await?;
             let mut fields = json::message(&operation);
             fields["failure_causes"] = json::messages(&causes);
@@ -44,7 +44,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
         OperationCommand::Results { operation, status } => {
             let request = ListOperationResultsRequest {
                 scope,
-                operation_id: describe(client, &operation).await?.id,
+                operation_id: describe(client, &operation, Purpose::Unspecified).await?.id,
                 stack_set: operation.name,
                 status: status.map_or(0, i32::from),
                 page_size: PAGE_SIZE,
@@ -60,7 +60,7 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             Ok(Report::list(results.await?, "such results", text::results))
         }
         OperationCommand::Watch(name) => {
-            let operation = describe(client, &name).await?;
+            let operation = describe(client, &name, Purpose::Watch).await?;
             follow::announce_resumed(client, std::slice::from_ref(&operation)).await?;
             let followed = follow::watch(client, Operation { stack_set: name.name, ..operation }, true).await?;
             let exit = followed.exit();
@@ -69,7 +69,8 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             Ok(report)
         }
         OperationCommand::Stop(name) => {
-            let operation = steer!(client, name, StopOperationRequest {}, stop_operation).operation.unwrap_or_default();
+            let operation =
+                steer!(client, name, Stop, StopOperationRequest {}, stop_operation).operation.unwrap_or_default();
             follow::point_out_others(
                 client,
                 &operation.stack_set,
@@ -80,23 +81,26 @@ pub async fn run(client: &mut Client, command: OperationCommand) -> Result<Repor
             Ok(steered(Some(operation)))
         }
         OperationCommand::Pause(name) => {
-            Ok(steered(steer!(client, name, PauseOperationRequest {}, pause_operation).operation))
+            Ok(steered(steer!(client, name, Pause, PauseOperationRequest {}, pause_operation).operation))
         }
         OperationCommand::Resume(name) => {
-            Ok(steered(steer!(client, name, ResumeOperationRequest {}, resume_operation).operation))
+            Ok(steered(steer!(client, name, Resume, ResumeOperationRequest {}, resume_operation).operation))
         }
         OperationCommand::Approve { operation: name, wave } => {
+            let asking = DescribeOperationRequest {
+                wave: wave.clone().unwrap_or_default(),
+                ..description(client, &name, Purpose::Approve)
+            };
+            let found = client.call(asking, Stub::describe_operation).await?.operation.unwrap_or_default();
             // By its name, so that a repeated call cannot approve the next one.
-            let found = describe(client, &name).await?;
-            let waiting =
-                found.waves.iter().find(|wave| wave.awaits_approval).filter(|_| found.waiting_for() == Wait::Approval);
-            let wave = wave.or(waiting.map(|wave| wave.name.clone())).unwrap_or_default();
-            Ok(steered(steer!(client, name, ApproveOperationRequest { wave }, approve_operation).operation))
+            let wave = wave.unwrap_or_else(|| awaited_wave(&found));
+            let request = ApproveOperationRequest { scope, stack_set: name.name, operation_id: found.id, wave };
+            Ok(steered(client.call(request, Stub::approve_operation).await?.operation))
         }
         OperationCommand::Update { operation: name, max_concurrent, concurrency_mode } => {
             let preferences =
                 Some(PreferenceFlags { max_concurrent, concurrency_mode, ..Default::default() }.message());
-            let response = steer!(client, name, UpdateOperationRequest { preferences }, update_operation);
+            let response = steer!(client, name, Update, UpdateOperationRequest { preferences }, update_operation);
             response.notices.iter().for_each(output::notice);
             Ok(steered(response.operation))
         }
@@ -112,12 +116,33 @@ fn steered(operation: Option<Operation>) -> Report {
     Report::new(operation.unwrap_or_default(), text::operation, json::message)
 }
 
-async fn describe(client: &mut Client, OperationName { name, id }: &OperationName) -> Result<Operation> {
-    let request = DescribeOperationRequest {
-        include_targets: false,
+/// The wave that waits for approval. It is empty if none does, or if the whole operation waits for one.
+fn awaited_wave(operation: &Operation) -> String {
+    match operation.holds.iter().find(|hold| hold.kind() == Wait::Approval) {
+        Some(hold) => hold.wave.clone(),
+        // A server of the first release lists no holds.
+        None if operation.waiting_for() == Wait::Approval => {
+            operation.waves.iter().find(|wave| wave.awaits_approval).map(|wave| wave.name.clone()).unwrap_or_default()
+        }
+        None => String::new(),
+    }
+}
+
+/// Without an id, `purpose` says which of the set's operations is meant.
+fn description(
+    client: &Client,
+    OperationName { name, id }: &OperationName,
+    purpose: Purpose,
+) -> DescribeOperationRequest {
+    DescribeOperationRequest {
         scope: client.scope(),
         stack_set: name.clone(),
         operation_id: id.clone().unwrap_or_default(),
-    };
-    Ok(client.call(request, Stub::describe_operation).await?.operation.unwrap_or_default())
+        purpose: purpose.into(),
+        ..Default::default()
+    }
+}
+
+async fn describe(client: &mut Client, name: &OperationName, purpose: Purpose) -> Result<Operation> {
+    Ok(client.call(description(client, name, purpose), Stub::describe_operation).await?.operation.unwrap_or_default())
 }

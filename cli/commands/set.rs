@@ -3,12 +3,13 @@
 use serde_json::json;
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::targets::parse_stack_list;
-use stackfleet_proto::v1::*;
+use stackfleet_proto::v1::{Protect, *};
 
+use super::starting::Answer;
 use super::{PAGE_SIZE, follow, pages, starting};
-use crate::args::{OperationFlags, SetCommand};
+use crate::args::{DriftFinding, OperationFlags, SetCommand};
 use crate::client::{Client, Stub};
-use crate::error::{Error, Result};
+use crate::error::{Error, Exit, Result};
 use crate::input::files;
 use crate::output::{self, Report, json, plan, text};
 
@@ -44,19 +45,48 @@ pub async fn run(client: &mut Client, command: SetCommand) -> Result<Report> {
             Ok(Report::of(text, json::message(&set)))
         }
         SetCommand::Update { name, spec, targets, operation } => {
+            let mut changes = spec.message()?;
+            // The request replaces both limits, so the one that no flag gives is sent as it is stored.
+            if let Some(protect) = &mut changes.protect {
+                let request = DescribeStackSetRequest { scope: scope.clone(), stack_set: name.clone() };
+                let stored = client
+                    .call(request, Stub::describe_stack_set)
+                    .await?
+                    .stack_set
+                    .and_then(|set| set.protect)
+                    .unwrap_or_default();
+                if spec.max_deletes.is_none() {
+                    *protect = Protect { resource_types: std::mem::take(&mut protect.resource_types), ..stored };
+                } else if spec.protect_resource_types.is_none() {
+                    protect.resource_types = stored.resource_types;
+                }
+            }
             let request = UpdateStackSetRequest {
                 scope,
                 stack_set: name,
-                spec: Some(spec.message()?),
+                spec: Some(changes),
                 driver: spec.driver.unwrap_or_default(),
                 targets: targets.message()?,
                 options: None,
+                redeploy: false,
             };
             starting::run(client, &operation, request).await
         }
-        SetCommand::Drift { name, operation } => {
+        SetCommand::Drift { name, fail_on, operation } => {
             let request = DetectDriftRequest { scope, stack_set: name, options: None };
-            starting::run(client, &operation, request).await
+            if fail_on != Some(DriftFinding::Drift) {
+                return starting::run(client, &operation, request).await;
+            }
+            let Answer { operations, notices, .. } = starting::send(client, &operation, request).await?;
+            notices.iter().for_each(output::notice);
+            let followed = follow::all(client, false, operations).await?;
+            let has_drift = followed.iter().any(follow::Followed::has_drift);
+            let mut report = follow::report(followed, String::new(), json!({ "unchanged": false, "notices": notices }));
+            // A check that failed has not seen every stack, which matters more.
+            if has_drift && report.exit != Exit::Failed {
+                report.exit = Exit::Found;
+            }
+            Ok(report)
         }
         SetCommand::Import { name, mut stack_ids, stack_ids_file, stack_ids_url, ous, operation, takeover } => {
             let name = name.or(takeover.from_aws.clone()).unwrap_or_default();

@@ -1,7 +1,9 @@
 //! What the commands that start operations have in common: a dry run, a deep one, or the real thing.
 
+use std::time::Duration;
+
 use serde_json::json;
-use stackfleet_proto::v1::*;
+use stackfleet_proto::v1::{StopOperationRequest, *};
 use tonic::{Request, Response, Status};
 
 use super::follow;
@@ -9,6 +11,8 @@ use crate::args::OperationFlags;
 use crate::client::{Client, Stub};
 use crate::error::Result;
 use crate::output::{self, Report, json, plan, text};
+
+const STOP_WAIT: Duration = Duration::from_secs(3);
 
 /// What the server makes of such a request.
 #[derive(Default)]
@@ -66,8 +70,8 @@ pub async fn run(client: &mut Client, flags: &OperationFlags, request: impl Star
 /// Fills in the request's options from `flags`, but for those that no flag there gives.
 pub async fn send<R: Starting>(client: &mut Client, flags: &OperationFlags, mut request: R) -> Result<Answer> {
     follow::check_detach(client, flags.detach)?;
-    let OperationOptions { disable_rollback, plan_fingerprint, .. } = request.options().clone();
-    *request.options() = OperationOptions { disable_rollback, plan_fingerprint, ..flags.message() };
+    let OperationOptions { disable_rollback, plan_fingerprint, going_first, .. } = request.options().clone();
+    *request.options() = OperationOptions { disable_rollback, plan_fingerprint, going_first, ..flags.message() };
     if flags.deep {
         let mut asking = request.clone();
         (asking.options().dry_run, asking.options().preview) = (false, true);
@@ -75,10 +79,20 @@ pub async fn send<R: Starting>(client: &mut Client, flags: &OperationFlags, mut 
         follow::announce_resumed(client, &asked).await?;
         for operation in asked {
             request.options().preview_id = operation.id.clone();
+            client.preview = Some(operation.clone());
             follow::watch(client, operation, false).await?;
+            client.preview = None;
         }
     }
     client.call(request, R::send).await
+}
+
+/// Stops the preview that an interrupted deep plan was waiting for, since nobody will read its answers.
+pub async fn stop_preview(client: &mut Client) {
+    let Some(Operation { stack_set, id, .. }) = client.preview.take() else { return };
+    let request = StopOperationRequest { scope: client.scope(), stack_set, operation_id: id };
+    // It may have ended meanwhile, and a server that does not answer must not keep the user waiting.
+    let _ = tokio::time::timeout(STOP_WAIT, client.call(request, Stub::stop_operation)).await;
 }
 
 pub fn planned(answer: Answer) -> Report {

@@ -13,7 +13,7 @@ use stackfleet_domain::ids::{AccountId, Region, RoleArn, RoleName, SetName, Unit
 use stackfleet_proto::v1;
 
 use crate::args::{
-    Amount, Filter, Mode, Period, PermissionModel, PreferenceFlags, RegionConcurrency, output_reference,
+    Amount, Filter, Mode, Period, PermissionModel, PreferenceFlags, RegionConcurrency, output_reference, protect,
 };
 use crate::error::{Error, Result};
 use crate::input::bundle::Bundle;
@@ -57,6 +57,8 @@ struct Manifest {
     #[serde(default, deserialize_with = "or_empty")]
     rollback_on_failure: bool,
     drift_interval: Option<Parsed<Period>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    protect: Protect,
     #[serde(default, deserialize_with = "or_empty")]
     preferences: Preferences,
 }
@@ -127,6 +129,14 @@ struct Preferences {
     region_order: Vec<Parsed<Region>>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Protect {
+    max_deletes: Option<Parsed<Amount>>,
+    #[serde(default, deserialize_with = "or_empty")]
+    resource_types: Vec<String>,
+}
+
 /// Either just `true` or `false`, or these two keys.
 #[derive(Deserialize)]
 #[serde(
@@ -165,6 +175,7 @@ pub fn read(path: &Path) -> Result<(v1::ApplyStackSetRequest, PreferenceFlags)> 
     let preferences = PreferenceFlags::from(manifest.preferences);
     let mut spec = v1::StackSetSpec {
         environment: None,
+        protect: Some(protect(manifest.protect.max_deletes.map(|amount| amount.0), manifest.protect.resource_types)),
         waves: Some(v1::Waves { waves: manifest.waves.into_iter().map(Into::into).collect() }),
         rollback_on_failure: Some(manifest.rollback_on_failure),
         drift_interval: Some(manifest.drift_interval.map(|period| period.0.0).unwrap_or_default()),

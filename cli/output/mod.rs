@@ -70,14 +70,20 @@ impl Report {
 }
 
 pub fn finish(format: Format, result: Result<Report>) -> ExitCode {
-    let exit = result.and_then(|report| report.print(format)).unwrap_or_else(|error| {
-        say(style("error:").red().bold().for_stderr(), &error);
-        let mut detail = json::message(&*error.detail.unwrap_or_default());
-        detail["message"] = error.message.into();
-        let _ = Report::of(String::new(), json!({ "error": detail })).print(format);
-        error.exit
+    let exit = result.and_then(|report| report.print(format)).unwrap_or_else(|failure| {
+        let exit = failure.exit;
+        let _ = Report::of(String::new(), json!({ "error": error(failure) })).print(format);
+        exit
     });
     ExitCode::from(exit as u8)
+}
+
+/// Prints the error on standard error, and returns it as JSON output has it.
+pub fn error(error: Error) -> Json {
+    say(style("error:").red().bold().for_stderr(), &error);
+    let mut detail = json::message(&*error.detail.unwrap_or_default());
+    detail["message"] = error.message.into();
+    detail
 }
 
 pub fn note(message: impl Display) {

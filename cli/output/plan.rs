@@ -4,6 +4,7 @@ use stackfleet_proto::v1::{Changes, CompareRevisionsResponse, Effect, Plan, Plan
 
 use super::one_line;
 use super::text::{self, Label, count};
+use crate::args::PlanFinding;
 
 /// JSON has them all.
 const GROUPS: usize = 30;
@@ -16,7 +17,7 @@ pub fn plan(plan: &Plan) -> String {
     parts.extend((plan.untouched > 0).then(|| format!("{} untouched", plan.untouched)));
     parts
         .extend((plan.excluded_accounts > 0).then(|| format!("{} excluded", count(plan.excluded_accounts, "account"))));
-    let headline = match plan.groups.is_empty() && plan.set_changes.is_empty() && !plan.creates_set {
+    let headline = match is_empty(plan) {
         true => "no changes".to_owned(),
         false if parts.is_empty() => "no instances".to_owned(),
         false => parts.join(", "),
@@ -29,10 +30,39 @@ pub fn plan(plan: &Plan) -> String {
     let more = (plan.groups.len() > GROUPS)
         .then(|| format!("And {}; --output json has all.", count(plan.groups.len() - GROUPS, "more group")));
     let caveats = plan.caveats.iter().map(|caveat| format!("Not known: {}", one_line(caveat)));
+    let objections = plan.objections.iter().map(|objection| format!("Protected: {}", one_line(objection)));
     let groups = plan.groups.iter().take(GROUPS).map(group);
     text::paragraphs(
-        [format!("{}: {headline}\n{facts}", plan.stack_set)].into_iter().chain(groups).chain(more).chain(caveats),
+        [format!("{}: {headline}\n{facts}", plan.stack_set)]
+            .into_iter()
+            .chain(groups)
+            .chain(more)
+            .chain(objections)
+            .chain(caveats),
     )
+}
+
+fn is_empty(plan: &Plan) -> bool {
+    plan.groups.is_empty() && plan.set_changes.is_empty() && !plan.creates_set
+}
+
+pub fn deleted_stacks(plan: &Plan) -> u32 {
+    plan.groups.iter().filter(|group| group.effect() == Effect::Delete).map(|group| group.count).sum()
+}
+
+/// Whether the plan shows such a thing.
+pub fn has(plan: &Plan, finding: PlanFinding) -> bool {
+    let has_group = |is_wanted: fn(Effect) -> bool| plan.groups.iter().any(|group| is_wanted(group.effect()));
+    let resources = plan.groups.iter().flat_map(|group| &group.changes).flat_map(|changes| &changes.resources);
+    let has_resource = |effect| resources.clone().any(|one| one.effect() == effect && !one.retained);
+    match finding {
+        PlanFinding::Change => {
+            plan.creates_set || !plan.set_changes.is_empty() || has_group(|effect| effect != Effect::Skip)
+        }
+        PlanFinding::Delete => deleted_stacks(plan) > 0 || has_resource(ResourceEffect::Remove),
+        PlanFinding::Replace => has_resource(ResourceEffect::Replace),
+        PlanFinding::Failure => has_group(|effect| effect == Effect::Fail) || !plan.objections.is_empty(),
+    }
 }
 
 fn group(group: &PlanGroup) -> String {
@@ -48,13 +78,14 @@ fn group(group: &PlanGroup) -> String {
 fn changes(changes: &Changes) -> String {
     let resources = changes.resources.iter().map(|one| {
         let sign = match one.effect() {
+            ResourceEffect::Remove if one.retained => "=",
             ResourceEffect::Remove => "-",
             ResourceEffect::Replace => "±",
             ResourceEffect::Add => "+",
             _ => "~",
         };
-        let effect =
-            format!("  {sign} {}{}", if one.uncertain { "may " } else { "" }, one.effect().label().to_lowercase());
+        let verb = if one.retained { "retain".to_owned() } else { one.effect().label().to_lowercase() };
+        let effect = format!("  {sign} {}{verb}", if one.uncertain { "may " } else { "" });
         [effect, one.logical_id.clone(), format!("{}  {}", one.r#type, one.properties.join(", "))]
     });
     let parameters = changes.parameters.iter().map(|one| {

@@ -7,7 +7,7 @@ use console::Term;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use stackfleet_proto::v1::{Counts, Operation, OperationResult, RegionProgress, StackEvent, Wait};
 
-use super::text::{Label, action, tally};
+use super::text::{self, action, tally};
 use super::{note, one_line};
 
 /// A plain line for a region that is under way comes at most this often.
@@ -55,12 +55,14 @@ impl Progress {
     pub fn show(&mut self, operation: &Operation, failures: &[OperationResult]) {
         self.waiting.take_if(|(reason, _)| *reason != operation.waiting_reason);
         let (reason, since) = self.waiting.get_or_insert_with(|| (operation.waiting_reason.clone(), Instant::now()));
-        let mut state = operation.status().label().to_lowercase();
+        let mut state = text::status(operation).to_lowercase();
         // A full window is how a rollout should spend its time.
         if !reason.is_empty() && operation.waiting_for() != Wait::Window && since.elapsed() >= SHORT_WAIT {
             state = format!("waiting: {reason}");
         }
-        if operation.waiting_for() == Wait::Approval {
+        if operation.waiting_for() == Wait::Ending {
+            state = format!("failing: {}", operation.status_reason);
+        } else if operation.waiting_for() == Wait::Approval {
             state = format!(
                 "waiting: {reason}; give it with `stackfleet operation approve {} {}`",
                 operation.stack_set, operation.id

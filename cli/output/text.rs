@@ -111,8 +111,22 @@ pub fn duration(operation: &Operation) -> Option<String> {
 }
 
 pub fn action(operation: &Operation) -> String {
-    let name = operation.action().label().to_lowercase().replace("detect_drift", "drift check");
+    let name = action_label(operation).to_lowercase().replace("detect_drift", "drift check");
     if operation.automatic { format!("automatic {name}") } else { name }
+}
+
+fn action_label(operation: &Operation) -> &'static str {
+    if operation.rollback { "ROLLBACK" } else { operation.action().label() }
+}
+
+/// The status, unless it would hide that the operation is failing, or that all its targets failed within the tolerance.
+pub fn status(operation: &Operation) -> &'static str {
+    let Counts { succeeded, failed, .. } = operation.counts.unwrap_or_default();
+    match operation.status() {
+        v1::OperationStatus::Succeeded if failed > 0 && succeeded == 0 => "ENDED WITH NO SUCCESS",
+        _ if operation.waiting_for() == v1::Wait::Ending => "FAILING",
+        status => status.label(),
+    }
 }
 
 pub fn drift(summary: v1::DriftSummary) -> String {
@@ -261,7 +275,9 @@ pub fn set(set: &StackSet) -> String {
                 .join(", "),
         ),
         ("Waves", set.waves.iter().map(|wave| wave.name.as_str()).collect::<Vec<_>>().join(", ")),
-        ("On failure", optional(set.rollback_on_failure.then_some("return to the revision before"))),
+        ("On failure", optional(set.rollback_on_failure.then_some("return to the last good release"))),
+        ("Last good", optional(set.last_good_revision.map(|revision| format!("revision {revision}")))),
+        ("Protected", optional(set.protect.as_ref().map(protection))),
         (
             "Drift checks",
             optional(
@@ -323,6 +339,7 @@ pub fn instance(instance: &StackInstance) -> String {
         ("Stack name", instance.stack_name.clone()),
         ("Stack id", instance.stack_id.clone()),
         ("Last operation", instance.last_operation_id.clone()),
+        ("Last deployment", instance.last_deployment_operation_id.clone()),
     ]);
     paragraphs([
         head,
@@ -386,14 +403,17 @@ fn waves(operation: &Operation) -> String {
 }
 
 pub fn operation(operation: &Operation) -> String {
+    let further = operation.holds.iter().skip(1).map(|hold| hold.reason.as_str());
+    let waits: Vec<_> = [operation.waiting_reason.as_str()].into_iter().chain(further).collect();
     let head = facts([
         ("Operation", operation.id.clone()),
         ("Stack set", operation.stack_set.clone()),
-        ("Action", operation.action().label().to_owned()),
+        ("Action", action_label(operation).to_owned()),
+        ("Will", operation.intent.clone()),
         ("Status", operation.status().label().to_owned()),
         ("Reason", operation.status_reason.clone()),
         ("Drift", optional(operation.drift.map(drift))),
-        ("Waiting", operation.waiting_reason.clone()),
+        ("Waiting", waits.join("; and ")),
         ("Revision", optional(operation.revision)),
         ("Preferences", preferences(operation.preferences.as_ref())),
         ("Requested by", operation.requested_by.clone()),
@@ -405,10 +425,17 @@ pub fn operation(operation: &Operation) -> String {
     paragraphs([head, waves(operation), regions(operation)])
 }
 
+fn protection(protect: &v1::Protect) -> String {
+    let share = protect.max_deletes_percentage.map(|share| format!("{share}%"));
+    let limit = protect.max_deletes_count.map(|count| count.to_string()).or(share);
+    let limit = limit.map(|limit| format!("at most {limit} deleted at once"));
+    limit.into_iter().chain(protect.resource_types.iter().cloned()).collect::<Vec<_>>().join(", ")
+}
+
 pub fn operations(operations: &[Operation]) -> String {
     let row = |one: &Operation| {
         let (action, status) = (
-            format!("{}{}", one.action().label(), if one.automatic { " (auto)" } else { "" }),
+            format!("{}{}", action_label(one), if one.automatic { " (auto)" } else { "" }),
             one.status().label().to_owned(),
         );
         let instances = optional(one.start_time.and(one.counts).map(tally));

@@ -51,3 +51,9 @@ export const instanceCount = (set) => Object.values(set.instances_by_region).red
 
 /** @param {V1.StackSet} set */
 export const regionsOf = (set) => Object.keys(set.instances_by_region).sort();
+
+/**
+ * What an operation does, as a heading. A rollback's action is that of any update.
+ * @param {V1.Operation} operation
+ */
+export const actionName = ({ action, rollback }) => (rollback ? "Rollback" : capitalized(words(action)));

@@ -19,6 +19,10 @@ targets:
     regions: [us-east-1, eu-west-1, ap-southeast-2]
     parameters: {Env: prod}
 
+protect:
+  max_deletes: 10              # one operation may delete no more stacks, or give a percentage
+  resource_types: ["AWS::RDS::*", "AWS::DynamoDB::Table"]    # these are never removed or replaced
+
 preferences:
   max_concurrent: 25%          # of the accounts in a region, or a count
   failure_tolerance: 2         # a third failure in one region ends the rollout

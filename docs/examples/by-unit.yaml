@@ -18,6 +18,10 @@ targets:
     regions: [us-east-1, eu-west-1]
     parameters: {Env: prod}
 
+protect:
+  max_deletes: 10              # one operation may delete no more stacks, or give a percentage
+  resource_types: ["AWS::RDS::*", "AWS::DynamoDB::Table"]    # these are never removed or replaced
+
 preferences:
   max_concurrent: 2
   failure_tolerance: 1

@@ -39,6 +39,18 @@ pub struct ResourceChange {
     pub is_uncertain: bool,
 }
 
+/// One resource of a stack that has been deployed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ExistingResource {
+    pub type_name: String,
+    /// Whether it surely stays when its stack is deleted, or when it leaves the template.
+    pub is_retained: bool,
+}
+
+/// A resource's deletion policy is compared as a property of this name.
+const DELETION_POLICY: &str = "(DeletionPolicy)";
+
 /// A resource, with placeholders for what differs from stack to stack.
 struct Shape {
     type_name: String,
@@ -95,14 +107,7 @@ fn surely_differ(sides: [Option<&Json>; 2]) -> bool {
 /// A side is absent if there is no stack. The answer holds for any account, and with no `place`,
 /// which is a region and its partition, for any region.
 pub fn compare(before: Option<Side<'_>>, after: Option<Side<'_>>, place: Option<(&str, &str)>) -> Vec<ResourceChange> {
-    let [account, region, partition, name, id] =
-        ["account", "region", "partition", "stack name", "stack id"].map(placeholder);
-    let (region, partition) = place.unwrap_or((&region, &partition));
-    let identity = StackIdentity { account: &account, region, partition, name: &name, id: &id };
-    let [before, after] = [before, after].map(|side| match side {
-        Some(side) => side.template.hot.as_ref().map_or_else(|| shapes(side, identity), |hot| hot_shapes(hot, side)),
-        None => IndexMap::new(),
-    });
+    let [before, after] = [before, after].map(|side| side.map(|side| shapes_at(side, place)).unwrap_or_default());
     let mut changes = IndexMap::<&str, ResourceChange>::new();
     for (logical_id, is) in after
         .iter()
@@ -149,6 +154,32 @@ pub fn compare(before: Option<Side<'_>>, after: Option<Side<'_>>, place: Option<
     changes
 }
 
+/// The resources that a stack may have, by logical id. `place` is as for [`compare`].
+pub fn resources_of(side: Side<'_>, place: Option<(&str, &str)>) -> BTreeMap<String, ExistingResource> {
+    let existing = |(logical_id, shape): (String, Shape)| {
+        let policy = match &side.template.hot {
+            Some(hot) => hot.declarations[&logical_id].get("deletion_policy"),
+            None => shape.properties.get(DELETION_POLICY),
+        };
+        let is_retained = matches!(policy.and_then(Json::as_str), Some("Retain" | "RetainExceptOnCreate" | "retain"));
+        (logical_id, ExistingResource { type_name: shape.type_name, is_retained })
+    };
+    shapes_at(side, place).into_iter().map(existing).collect()
+}
+
+/// Whether a resource's type fits a pattern: a whole name, or the start of one followed by `*`.
+pub fn matches_type(pattern: &str, type_name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == type_name, |start| type_name.starts_with(start))
+}
+
+fn shapes_at(side: Side<'_>, place: Option<(&str, &str)>) -> IndexMap<String, Shape> {
+    let [account, region, partition, name, id] =
+        ["account", "region", "partition", "stack name", "stack id"].map(placeholder);
+    let (region, partition) = place.unwrap_or((&region, &partition));
+    let identity = StackIdentity { account: &account, region, partition, name: &name, id: &id };
+    side.template.hot.as_ref().map_or_else(|| shapes(side, identity), |hot| hot_shapes(hot, side))
+}
+
 /// Each after those that it depends on.
 fn shapes(Side { template, values }: Side<'_>, identity: StackIdentity<'_>) -> IndexMap<String, Shape> {
     let body = template.likely_body(values, identity);
@@ -175,8 +206,7 @@ fn shapes(Side { template, values }: Side<'_>, identity: StackIdentity<'_>) -> I
             }
             whole => whole.iter().map(|whole| ("Properties".to_owned(), value(whole))).collect(),
         };
-        properties
-            .extend(resource.deletion_policy.as_ref().map(|policy| ("(DeletionPolicy)".to_owned(), value(policy))));
+        properties.extend(resource.deletion_policy.as_ref().map(|policy| (DELETION_POLICY.to_owned(), value(policy))));
         let attributes =
             Some(resource.attributes.iter().map(value).collect()).filter(|_| !resource.attributes.is_empty());
         properties.extend(attributes.map(|all| ("(Metadata or policies)".to_owned(), all)));

@@ -24,7 +24,7 @@ mod template;
 mod text;
 
 pub use capability::Capability;
-pub use compare::{ResourceChange, ResourceEffect, Side, compare};
+pub use compare::{ExistingResource, ResourceChange, ResourceEffect, Side, compare, matches_type, resources_of};
 pub use diagnostic::{Diagnostic, did_you_mean};
 pub use evaluate::{Cloud, StackIdentity, placeholder, url_suffix};
 pub use hot::{FileReference, HotEnvironment};

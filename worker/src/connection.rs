@@ -34,6 +34,7 @@ const HEARTBEATS_PER_TERM: u32 = 4;
 const UNANSWERED_HEARTBEATS: usize = 2;
 /// The features, added since the first release, whose tasks this worker does rightly. It is sent no others.
 const FEATURES: &[&str] = &[
+    "protect_resources",
     #[cfg(feature = "simulation")]
     "test",
 ];

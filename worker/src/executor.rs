@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use stackfleet_proto::trace;
-use stackfleet_proto::v1::{Assignment, ObservedStack, Report, Task, TaskEvent, TaskKind, TaskStatus};
-use stackfleet_template::{LEFT_OUT, MASK};
+use stackfleet_proto::v1::{
+    Assignment, ObservedStack, Report, ResourceChange, ResourceEffect, Task, TaskEvent, TaskKind, TaskStatus,
+};
+use stackfleet_template::{LEFT_OUT, MASK, matches_type};
 use tokio::sync::mpsc;
 use tracing::{Instrument, Span, field};
 
@@ -136,7 +138,10 @@ async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
         Report { stack_id, outputs, ..Report::default() }
     };
     match job.assignment.kind() {
-        TaskKind::Apply => driver.apply(job).await.map(report),
+        TaskKind::Apply => {
+            check_replacements(driver, job).await?;
+            driver.apply(job).await.map(report)
+        }
         TaskKind::Delete => driver.delete(job).await.map(|()| Report::default()),
         TaskKind::DetectDrift => {
             let mut drifts = driver.detect_drift(job).await?;
@@ -151,6 +156,28 @@ async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
             Ok(Report { observed: Some(ObservedStack { template_body, parameters: values }), ..report(stack) })
         }
         TaskKind::Unspecified => Err(Failure::untouched("this worker is too old for this kind of task")),
+    }
+}
+
+/// Declines the task if the driver says that it would replace a protected resource, or cannot say.
+async fn check_replacements(driver: &dyn Driver, job: &Job) -> Result<(), Failure> {
+    const REMEDY: &str = "to deploy all the same, give --allow-destroy";
+    let patterns = &job.task.protected_types;
+    if patterns.is_empty() || job.task.current {
+        return Ok(());
+    }
+    let unknown = |Failure { reason, .. }| {
+        Failure::untouched(format!(
+            "it is not known whether a protected resource would be replaced: {reason}; {REMEDY}"
+        ))
+    };
+    let changes = driver.preview(job).await.map_err(unknown)?;
+    let mut replaced = changes.iter().filter(|change| change.effect() == ResourceEffect::Replace);
+    match replaced.find(|change| patterns.iter().any(|pattern| matches_type(pattern, &change.r#type))) {
+        None => Ok(()),
+        Some(ResourceChange { logical_id, r#type, .. }) => Err(Failure::untouched(format!(
+            "it would replace {logical_id} ({type}), and protect.resource_types has that type; {REMEDY}"
+        ))),
     }
 }
 

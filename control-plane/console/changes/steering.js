@@ -1,7 +1,7 @@
 // Changes to an operation.
 
 import { call } from "../api.js";
-import { plural } from "../format.js";
+import { capitalized, plural } from "../format.js";
 import { command } from "./command.js";
 import { openChange } from "./dialog.js";
 import { pacedChange } from "./set.js";
@@ -52,6 +52,14 @@ export const approve = (operation, { name, counts }) =>
     `It may start on its ${plural(counts.total, "instance")}. The approval is recorded in your name.`,
     name,
   );
+
+/**
+ * Lets an automatic operation pass its set's `protect`.
+ * @param {V1.Operation} operation
+ * @param {V1.Hold} hold
+ */
+export const confirm = (operation, { reason }) =>
+  steer("Approve", operation, `${capitalized(reason)}. The approval is recorded in your name.`);
 
 /** @param {V1.Operation} operation */
 export function retry({ stack_set, id, preferences }) {

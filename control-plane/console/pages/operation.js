@@ -3,9 +3,9 @@
 import { call } from "../api.js";
 import { describePreferences } from "../changes/preferences.js";
 import { rollBack } from "../changes/set.js";
-import { approve, pause, resume, retry, stop } from "../changes/steering.js";
+import { approve, confirm, pause, resume, retry, stop } from "../changes/steering.js";
 import { h, patch } from "../dom.js";
-import { capitalized, duration, explain, number, plural, shortId, words } from "../format.js";
+import { actionName, duration, explain, number, plural, shortId } from "../format.js";
 import { live } from "../live.js";
 import { follow } from "../rollout/follow.js";
 import { Rollout, changesStacks, hasEnded } from "../rollout/model.js";
@@ -38,19 +38,25 @@ import { elapsed, why } from "./set-operations.js";
 const MOST_CAUSES = 20;
 const MOST_EXAMPLES = 3;
 
-/** @param {V1.Operation} operation */
-function actions(operation) {
-  const { stack_set, status, action, counts, revision = 0, rollback_operation_id } = operation;
+/**
+ * @param {V1.Operation} operation
+ * @param {number} [lastGood] The revision of the set's last good release.
+ */
+function actions(operation, lastGood) {
+  const { stack_set, status, action, counts, rollback, rollback_operation_id } = operation;
   if (hasEnded(operation)) {
     const canRetry = changesStacks(operation) && counts.failed + counts.cancelled > 0;
-    const canRollBack = action === "ACTION_UPDATE" && revision > 1 && !rollback_operation_id;
+    const canRollBack = action === "ACTION_UPDATE" && !rollback && !rollback_operation_id;
     return [
       canRetry && button("Retry", () => retry(operation), "primary"),
-      canRollBack && button(`Roll back to revision ${revision - 1}`, () => rollBack(stack_set, revision - 1)),
+      canRollBack && !!lastGood && button(`Roll back to revision ${lastGood}`, () => rollBack(stack_set, lastGood)),
     ];
   }
+  const objection = operation.holds?.find((hold) => hold.kind === "WAIT_APPROVAL" && !hold.wave);
+  const isRunning = status === "OPERATION_STATUS_RUNNING" && operation.waiting_for !== "WAIT_ENDING";
   return [
-    status === "OPERATION_STATUS_RUNNING" && button("Pause", () => pause(operation)),
+    objection && button("Approve", () => confirm(operation, objection), "danger"),
+    isRunning && button("Pause", () => pause(operation)),
     status === "OPERATION_STATUS_PAUSED" && button("Resume", () => resume(operation), "primary"),
     status !== "OPERATION_STATUS_STOPPING" && button("Stop", () => stop(operation), "danger"),
   ];
@@ -93,17 +99,20 @@ function waveCard(operation, wave, index) {
   );
 }
 
-/** @param {Rollout} rollout */
-function summary(rollout) {
+/**
+ * @param {Rollout} rollout
+ * @param {number} [lastGood]
+ */
+function summary(rollout, lastGood) {
   const { operation } = rollout;
   const { stack_set, counts, drift, rollback_operation_id, waves } = operation;
-  const title = [link(address(["sets", stack_set]), stack_set), muted(" / "), capitalized(words(operation.action))];
+  const title = [link(address(["sets", stack_set]), stack_set), muted(" / "), actionName(operation)];
   const requester = operation.automatic ? "automatically" : `by ${operation.requested_by}`;
   const revision = operation.revision !== undefined && ` · revision ${operation.revision}`;
   const subtitle = [code(shortId(operation.id)), revision, ` · requested ${requester} `, when(operation.create_time)];
   const reason = why(operation);
   return [
-    heading(title, subtitle, mayChange() && actions(operation)),
+    heading(title, subtitle, mayChange() && actions(operation, lastGood)),
     figures({
       Status: h("span", { role: "status" }, operationStatus(operation)),
       Finished: [number(finished(counts)), muted(` of ${number(counts.total)}`)],
@@ -171,17 +180,28 @@ export async function operationPage(set, id, signal) {
     return causesSection(causes.found, open);
   });
 
+  /** @type {number | undefined} */
+  let lastGood;
+  let hasAsked = false;
+  async function askForLastGood() {
+    hasAsked = true;
+    lastGood = (await call("DescribeStackSet", { stack_set: set })).stack_set.last_good_revision;
+    renderSoon();
+  }
+
   let frame = 0;
   function render() {
     frame = 0;
     const { preferences, trace_id } = rollout.operation;
-    patch(top, summary(rollout));
+    patch(top, summary(rollout, lastGood));
     patch(details, facts({ Id: code(id), Rollout: describePreferences(preferences), Trace: traceLink(trace_id) }));
     view.update();
+    // A set that has been deleted has no release to go back to.
+    if (hasEnded(rollout.operation) && !hasAsked) askForLastGood().catch(() => {});
     if (hasEnded(rollout.operation) && rollout.operation.counts.failed !== causes.failed) failures.refresh();
   }
   const renderSoon = () => (frame ||= requestAnimationFrame(render));
-  const clock = setInterval(() => patch(top, summary(rollout)), 1000);
+  const clock = setInterval(() => patch(top, summary(rollout, lastGood)), 1000);
   signal.addEventListener("abort", () => clearInterval(clock));
   follow(rollout, name, signal, renderSoon, (error) => patch(problem, !!error && notice("bad", explain(error))));
   render();

@@ -16,13 +16,18 @@ function describeWave({ name, approval, bake }) {
 /** @param {V1.StackSet} set */
 function settings(set) {
   const { enabled, retain_stacks_on_account_removal: retains } = set.auto_deployment ?? {};
+  const share = set.protect?.max_deletes_percentage;
+  const deletes = share === undefined ? set.protect?.max_deletes_count : `${share}%`;
   return facts({
     Tags: Object.entries(set.tags).map(([key, value]) => h("span", "chip", `${key}=${value}`)),
     Capabilities: set.capabilities.join(", "),
     Rollout: describePreferences(set.default_preferences),
     Waves: set.waves.map(describeWave),
     "When a stack fails": set.disable_rollback ? "It stays, to be continued" : "It is rolled back",
-    "When a rollout fails": set.rollback_on_failure ? "The set returns to the revision before" : "The revision stays",
+    "When a rollout fails": set.rollback_on_failure ? "The set returns to the last good release" : "The revision stays",
+    Protected: [deletes !== undefined && `At most ${deletes} deleted at once`, ...(set.protect?.resource_types ?? [])]
+      .filter(Boolean)
+      .join(", "),
     "Managed execution": set.managed_execution ? "On" : "Off",
     "Automatic deployment": enabled && `On. An account that leaves ${retains ? "keeps" : "loses"} its stacks`,
     Units: set.targeted_ous.map(({ ou, regions }) => h("div", {}, code(ou), ` in ${regions.join(", ")}`)),

@@ -2,7 +2,7 @@
 
 import { list } from "../api.js";
 import { h } from "../dom.js";
-import { capitalized, duration, words } from "../format.js";
+import { actionName, capitalized, duration } from "../format.js";
 import { liveList } from "../live.js";
 import { aside, empty, fraction, operationLink, operationStatus, progress, table, when } from "../widgets.js";
 
@@ -25,7 +25,7 @@ export const elapsed = ({ start_time, end_time }) =>
 export function operationTable(operations) {
   const rows = operations.map((operation) => [
     operationLink(operation.stack_set, operation.id),
-    [capitalized(words(operation.action)), operation.revision !== undefined && aside(`Revision ${operation.revision}`)],
+    [actionName(operation), operation.revision !== undefined && aside(`Revision ${operation.revision}`)],
     [operationStatus(operation), aside(why(operation))],
     operation.counts.total > 0 && h("div", {}, fraction(operation.counts), progress(operation.counts)),
     [when(operation.create_time), aside(operation.automatic ? "automatically" : `by ${operation.requested_by}`)],

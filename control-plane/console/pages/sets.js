@@ -4,7 +4,7 @@ import { call, list, unfinishedOperations } from "../api.js";
 import { createSet } from "../changes/create-set.js";
 import { h } from "../dom.js";
 import { input } from "../fields.js";
-import { capitalized, instanceCount, number, plural, regionsOf, words } from "../format.js";
+import { actionName, instanceCount, number, plural, regionsOf, words } from "../format.js";
 import { driftBadge, health } from "../health.js";
 import { liveList } from "../live.js";
 import { address, operationAddress, scope } from "../route.js";
@@ -38,7 +38,7 @@ async function row(set, unfinished) {
     shown
       ? [
           link(operationAddress(set.name, shown.id), operationStatus(shown)),
-          aside(capitalized(words(shown.action)), " · ", when(shown.end_time ?? shown.create_time), queued),
+          aside(actionName(shown), " · ", when(shown.end_time ?? shown.create_time), queued),
           unfinished.length > 0 && progress(shown.counts),
         ]
       : muted("None"),

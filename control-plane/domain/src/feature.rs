@@ -16,6 +16,12 @@ use crate::driver::Driver;
 #[strum(serialize_all = "snake_case")]
 #[non_exhaustive]
 pub enum Feature {
+    /// Work that heeds which release has reached a target, or that goes ahead of a held operation.
+    Releases,
+    /// A set's `protect`, or a request's leave to pass it.
+    Protect,
+    /// Tasks in which a worker must first ask its driver whether a protected resource would be replaced.
+    ProtectResources,
     /// Does nothing, and exists only in test builds. A set uses it if it has [`TEST_DESCRIPTION`].
     #[cfg(feature = "test-feature")]
     Test,
@@ -39,6 +45,7 @@ impl Feature {
     /// The number of the migration that came with it. Servers that lack that migration do not know the feature.
     pub fn schema(self) -> i64 {
         match self {
+            Self::Releases | Self::Protect | Self::ProtectResources => 3,
             #[cfg(feature = "test-feature")]
             Self::Test => 2,
         }
@@ -47,6 +54,8 @@ impl Feature {
     /// Whether a worker that does not know it would do a task wrongly.
     fn concerns_workers(self) -> bool {
         match self {
+            Self::Releases | Self::Protect => false,
+            Self::ProtectResources => true,
             #[cfg(feature = "test-feature")]
             Self::Test => true,
         }
@@ -72,6 +81,11 @@ impl Features {
 
     pub fn includes(self, others: Self) -> bool {
         self.0 & others.0 == others.0
+    }
+
+    /// These, and `feature` too if it `is_used`.
+    pub(crate) fn with(self, feature: Feature, is_used: bool) -> Self {
+        self | is_used.then_some(feature).into_iter().collect()
     }
 }
 
@@ -112,4 +126,9 @@ impl FromStr for WorkerRequirement {
         let driver = names.next().unwrap_or_default().parse()?;
         Ok(Self { driver, features: names.map(str::parse::<Feature>).collect::<Result<_, _>>()? })
     }
+}
+
+/// For `skip_serializing_if`: a field that is not in use is left out, so that the value reads as it did before.
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

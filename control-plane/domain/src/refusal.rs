@@ -28,7 +28,10 @@ pub enum Refusal {
     NameTaken(SetName),
     #[error("this token created the stack set {0}, but the set no longer matches the request")]
     CreatedButModified(SetName),
-    #[error("the stack set still has {instances} instances; delete them first")]
+    #[error(
+        "the stack set still has {instances} instances; delete them first, with --retain where the account is \
+         suspended or closed"
+    )]
     SetNotEmpty { instances: u64 },
     #[error("the stack set has no instance in account {account}, region {region}")]
     InstanceNotFound { account: AccountId, region: Region },
@@ -69,6 +72,9 @@ pub enum Refusal {
     PlanStale,
     #[error("{0}; nothing was changed, because that needs confirmation")]
     Unconfirmed(String),
+    /// The set's `protect` does not allow the request. The text says why, and how to allow it.
+    #[error("{0}")]
+    Protected(String),
 }
 
 impl Refusal {

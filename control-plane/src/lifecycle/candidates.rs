@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use stackfleet_domain::ids::{AccountId, Region, SetKey};
+use stackfleet_domain::ids::{AccountId, Region};
 use stackfleet_domain::instance::{Instance, InstanceFilter};
 use stackfleet_domain::operation::{Selection, Survey};
 use stackfleet_domain::rollout::AccountPage;
@@ -13,8 +13,6 @@ use crate::store::instances::{self, AccountRange};
 use crate::store::{Result, Transaction};
 
 pub(crate) struct Candidates<'a> {
-    /// `None` if the set is not stored yet.
-    pub set: Option<SetKey>,
     pub selection: &'a Selection,
     pub deploying: Deploying<'a>,
     /// The regions left to read. The first has been read up to and including the account `after`.
@@ -27,21 +25,17 @@ pub(crate) type Page = AccountPage<Option<Instance>>;
 
 impl<'a> Candidates<'a> {
     /// All the candidates of a resolved request, region after region.
-    pub fn of(Resolved { stored, loaded, start, template }: Resolved<'a>) -> Self {
-        Self {
-            set: stored.map(|stored| stored.key),
-            selection: &start.selection,
-            deploying: Deploying::of(start, template),
-            regions: start.selection.regions(&loaded.population).into(),
-            after: None,
-        }
+    pub fn of(resolved: Resolved<'a>) -> Self {
+        let selection = &resolved.start.selection;
+        let regions = selection.regions(&resolved.loaded.population).into();
+        Self { selection, deploying: resolved.deploying(), regions, after: None }
     }
 
     /// Reads the next chunk of accounts, and returns it with its region.
     pub async fn next(&mut self, tx: &mut Transaction) -> Result<Option<(Region, Page)>> {
         let (Some(region), after) = (self.regions.front().cloned(), self.after.as_ref()) else { return Ok(None) };
         let named = self.selection.candidates(&region, after, CHUNK);
-        let mut existing = match (self.set, &named) {
+        let mut existing = match (self.deploying.set, &named) {
             (None, _) => Vec::new(),
             (Some(set), Some(accounts)) => instances::by_accounts(tx, set, &region, accounts).await?,
             (Some(set), None) => {

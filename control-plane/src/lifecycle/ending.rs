@@ -11,7 +11,7 @@ use super::queueing;
 use super::spans::{self, Spans};
 use crate::metrics::METRICS;
 use crate::store::operations::{self, End, Operation};
-use crate::store::{Result, Transaction, results, sets, targets};
+use crate::store::{Result, Transaction, results, rollouts, sets, targets};
 
 /// An operation whose rollout has nothing left to do.
 pub(crate) struct Finished<'a> {
@@ -21,7 +21,8 @@ pub(crate) struct Finished<'a> {
     pub rollout: &'a Rollout,
 }
 
-/// Ends the operations. Also records a drift check's result on its set, and queues any automatic rollback.
+/// Ends the operations. Also lets those go on that they overtook, records a drift check's result on its set, and
+/// queues any automatic rollback.
 pub(crate) async fn end(tx: &mut Transaction, finished: &[Finished<'_>], now: Time) -> Result<()> {
     let ends = finished.iter().map(|&Finished { key, rollout, .. }| {
         let (status, reason) = rollout.ending();
@@ -29,6 +30,9 @@ pub(crate) async fn end(tx: &mut Transaction, finished: &[Finished<'_>], now: Ti
     });
     operations::end(tx, &ends.collect::<Vec<_>>(), now).await?;
     for &Finished { key, set, execution, rollout } in finished {
+        let mut overtaken = rollouts::by_keys(tx, &execution.overtakes).await?;
+        overtaken.iter_mut().for_each(|running| running.rollout.note_overtaker_ended(key));
+        rollouts::update(tx, &overtaken).await?;
         if execution.action == Action::DetectDrift {
             sets::set_drift(tx, set, &DriftSummary::of(rollout, rollout.ending().0, Some(now))).await?;
         }

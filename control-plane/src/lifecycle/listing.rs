@@ -1,16 +1,20 @@
 //! Works out an operation's targets, a chunk at a time, and makes the instances that are new.
 
-use stackfleet_domain::ids::{OperationKey, Region, SetKey};
+use std::collections::HashSet;
+
+use stackfleet_domain::ids::{AccountId, OperationKey, Region, SetKey};
+use stackfleet_domain::instance::ResultStatus;
 use stackfleet_domain::operation::{Choice, Selection};
 use stackfleet_domain::rollout::Rollout;
-use stackfleet_domain::set::StackSet;
+use stackfleet_domain::set::{Cohort, StackSet};
 use stackfleet_domain::values::Values;
 
 use super::candidates::{Candidates, Page};
+use super::planning::{self, Chosen};
 use super::{CHUNK, Deploying};
 use crate::store::instances::{self, NewInstance};
 use crate::store::targets::{self, Chunk};
-use crate::store::{Result, Transaction};
+use crate::store::{Result, Transaction, sets};
 
 /// How many accounts one transaction looks at for one operation, so that it holds up no other.
 const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
@@ -23,16 +27,32 @@ pub(crate) struct Listing<'a> {
     pub set_key: SetKey,
     pub set: &'a StackSet,
     pub selection: &'a Selection,
+    pub cohorts: &'a [Cohort],
     pub deploying: Deploying<'a>,
 }
 
 impl Listing<'_> {
+    /// Lists the next few chunks of the accounts that arrived while the rollout was held. The set's rules and the
+    /// waves' members are taken as they are now.
+    pub async fn advance_late(&self, tx: &mut Transaction, rollout: &mut Rollout) -> Result<()> {
+        let (set, organization) = (sets::get(tx, self.set_key).await?.set, self.deploying.organization);
+        let selection = &match self.selection.for_arrivals(&set, organization) {
+            Ok(selection) => selection,
+            Err(refusal) => {
+                rollout.refuse(&refusal);
+                return Ok(());
+            }
+        };
+        let cohorts: &Vec<_> = &self.cohorts.iter().map(|cohort| cohort.refreshed(organization)).collect();
+        rollout.begin_late_listing(cohorts, &selection.regions(&sets::population(tx, self.set_key).await?));
+        Listing { selection, cohorts, ..*self }.advance(tx, rollout).await
+    }
+
     /// Lists the next few chunks into `rollout`.
     pub async fn advance(&self, tx: &mut Transaction, rollout: &mut Rollout) -> Result<()> {
         let mut cost = 0;
         while let Some((region, after)) = rollout.listing().filter(|_| cost < ACCOUNTS_PER_TURN) {
             let mut candidates = Candidates {
-                set: Some(self.set_key),
                 selection: self.selection,
                 deploying: self.deploying,
                 regions: [region.clone()].into(),
@@ -42,18 +62,59 @@ impl Listing<'_> {
             cost += page.accounts.len().max(LEAST_COST);
             self.list(tx, rollout, region, page).await?;
         }
+        let execution = self.deploying.execution;
+        if execution.counts_deletes() && rollout.listing().is_none() {
+            let instances = sets::population(tx, self.set_key).await?.into_values().sum();
+            if let Some(objection) = execution.safeguard.objection_to_deletes(rollout.total(), instances) {
+                rollout.object(&execution.safeguard, objection);
+            }
+        }
         Ok(())
+    }
+
+    /// In a listing of the accounts that arrived late, those of `page` that are this operation's targets already.
+    async fn listed_before(
+        &self,
+        tx: &mut Transaction,
+        rollout: &Rollout,
+        region: &Region,
+        page: &Page,
+    ) -> Result<HashSet<AccountId>> {
+        let ends = page.accounts.first().zip(page.accounts.last()).filter(|_| rollout.is_listing_late());
+        let Some(((first, _), (last, _))) = ends else { return Ok(HashSet::new()) };
+        let chunks = targets::spanning(tx, self.operation, region, first..=last).await?;
+        let pending = (chunks.iter().flat_map(|chunk| chunk.targets_from(0)))
+            .filter(|target| rollout.status_without_outcome(target.position).0 == ResultStatus::Pending);
+        let tried = page
+            .accounts
+            .iter()
+            .flat_map(|(_, instance)| instance)
+            .filter(|one| one.state.last_deployment == Some(self.operation));
+        Ok(pending.map(|target| target.account).chain(tried.map(|one| one.account.clone())).collect())
     }
 
     async fn list(&self, tx: &mut Transaction, rollout: &mut Rollout, region: Region, page: Page) -> Result<()> {
         let Deploying { execution, template, .. } = self.deploying;
         let (mut members, mut moved, mut new, mut restored) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let listed = rollout.list_page(&execution.cohorts, page, |account, instance| {
+        let (mut watched, listed_before) = (Vec::new(), self.listed_before(tx, rollout, &region, &page).await?);
+        let listed = rollout.list_page(self.cohorts, page, |account, instance| {
+            if listed_before.contains(&account)
+                || instance.as_ref().is_some_and(|one| self.selection.spares(one, self.operation))
+            {
+                return Ok(false);
+            }
             let choice = self.selection.choose(&account, &region, instance.as_ref())?;
             let choice = execution.narrow(choice, instance.as_ref());
+            if execution.watches_resources() {
+                watched.extend(Chosen::new(&choice, &account, &region, instance.as_ref()));
+            }
             let is_target = choice.is_target();
             match (choice, instance) {
                 (Choice::Restore, Some(instance)) => restored.push(instance.key),
+                (Choice::RestoreAs(placement), Some(instance)) => {
+                    restored.push(instance.key);
+                    moved.push((instance.key, placement));
+                }
                 (Choice::Include, Some(instance)) => members.push((account, instance.key)),
                 (Choice::Move(placement), Some(instance)) => {
                     members.push((account, instance.key));
@@ -75,8 +136,13 @@ impl Listing<'_> {
                 return Ok(());
             }
         };
+        if !watched.is_empty()
+            && let Some(objection) = planning::objection(tx, self.deploying, &watched).await?
+        {
+            rollout.object(&execution.safeguard, objection);
+        }
         instances::set_placements(tx, &moved).await?;
-        instances::restore(tx, &restored, execution.revision).await?;
+        instances::restore(tx, &restored, execution.revision, self.operation).await?;
         let overrides = execution.overrides_after(&Values::default(), template);
         members.extend(instances::insert(tx, self.set_key, &region, &overrides, &new).await?);
         members.sort_unstable();

@@ -7,6 +7,8 @@ mod circumstances;
 pub(crate) mod ending;
 pub(crate) mod listing;
 pub(crate) mod output_refs;
+pub(crate) mod planning;
+pub(crate) mod prerequisites;
 pub(crate) mod queueing;
 mod revision;
 pub(crate) mod spans;

@@ -11,15 +11,20 @@ use crate::store::{Result, Transaction, instances, sets};
 /// For each instance, what its parameters that take outputs come to now, or why one cannot.
 pub(crate) async fn offered(
     tx: &mut Transaction,
-    Deploying { scope, execution, definition, template }: Deploying<'_>,
+    deploying: Deploying<'_>,
     all: &[&Instance],
 ) -> Result<Vec<std::result::Result<Values, String>>> {
+    let Deploying { scope, execution, definition, organization, going_first, .. } = deploying;
+    let earlier = execution.earlier_revisions();
     let has_sources = |values: &Values| values.sources().next().is_some();
-    let is_general = execution.changes_overrides() || has_sources(&definition.values);
+    let is_general = execution.changes_overrides() || execution.chooses_releases() || has_sources(&definition.values);
+    let revisions = deploying.revisions(tx, earlier).await?;
     let wanted = |instance: &&Instance| {
         let may_want = is_general || has_sources(&instance.placement.values) || has_sources(&instance.overrides);
         if may_want && execution.takes_inputs() {
-            execution.values_for(instance, definition, template)
+            let offer = execution.offer(instance, organization);
+            let (definition, template) = revisions.get(offer.revision);
+            execution.values_for(instance, &offer, definition, template)
         } else {
             Values::default()
         }
@@ -48,7 +53,7 @@ pub(crate) async fn offered(
         );
     }
     let inputs = all.iter().zip(&wanted).map(|(instance, values)| {
-        values.inputs(&|set| found.get(&(set.clone(), instance.region.clone(), instance.account.clone())))
+        values.inputs(&|set| found.get(&(set.clone(), instance.region.clone(), instance.account.clone())), going_first)
     });
     Ok(inputs.collect())
 }

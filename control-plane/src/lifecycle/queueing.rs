@@ -4,10 +4,11 @@
 //! queue costs nothing while it waits.
 
 use stackfleet_domain::ids::{OperationId, OperationKey, Stamp};
-use stackfleet_domain::operation::{ConflictScope, MAX_RUNNING_PER_SET, Request};
+use stackfleet_domain::operation::{ConflictScope, MAX_RUNNING_PER_SET, Overtaking, Request, RunningOperation};
 
 use crate::store::operations::{self, NewOperation};
 use crate::store::queue::{self, Among, NO_ROOM};
+use crate::store::rollouts::Running;
 use crate::store::sets::StoredSet;
 use crate::store::{Result, Transaction, rollouts};
 
@@ -18,15 +19,68 @@ pub(crate) const NEWEST: OperationKey = OperationKey(i64::MAX);
 /// operation waits for the oldest one that was read, which is always safe.
 const PAGES: [usize; 3] = [1, 32, 512];
 
-/// The operation that `key` must wait for, `NO_ROOM` if its set runs too many already, or `None` if it may start.
-pub(crate) async fn blocker(
+/// Whether an operation may start now.
+#[derive(Default)]
+pub(crate) struct Turn {
+    /// The operation that it must wait for, or `NO_ROOM` if its set runs too many already.
+    pub blocker: Option<OperationKey>,
+    /// If it may start: the held operations that it goes ahead of.
+    pub overtakes: Vec<OperationKey>,
+}
+
+/// Finds what the operation `key`, of `request`, must wait for.
+pub(crate) async fn turn(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    key: OperationKey,
+    request: &Request,
+    scope: &ConflictScope,
+) -> Result<Turn> {
+    let running = rollouts::of_set(tx, stored.key).await?;
+    let mut turn = Turn { blocker: in_order(tx, stored, key, scope, &running).await?, overtakes: Vec::new() };
+    if turn.blocker.is_some()
+        && request.may_overtake(&stored.set.settings)
+        && let Some(Overtaking { blocker, overtakes }) =
+            request.overtaking(&describe(tx, stored, scope, &running).await?)
+    {
+        turn = Turn { blocker, overtakes };
+    }
+    if turn.blocker.is_none() && scope.is_automatic() {
+        let prerequisites = request.change.movement().into_iter().flat_map(|movement| movement.after.clone());
+        let prerequisites = operations::by_keys(tx, prerequisites.collect::<Vec<_>>()).await?;
+        let unfinished = prerequisites.iter().filter(|one| !one.status.has_ended()).map(|one| one.key).max();
+        turn.blocker = newest(tx, Among::Automatic, key, scope, ConflictScope::comes_after).await?.or(unfinished);
+    }
+    turn.blocker = turn.blocker.or((running.len() >= MAX_RUNNING_PER_SET).then_some(NO_ROOM));
+    Ok(turn)
+}
+
+/// How the set's `running` operations stand to one that has `scope`.
+async fn describe(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    scope: &ConflictScope,
+    running: &[OperationKey],
+) -> Result<Vec<RunningOperation>> {
+    let near = queue::near(tx, running, scope).await?;
+    let describe = |Running { key, rollout, .. }| RunningOperation {
+        key,
+        can_be_overtaken: rollout.can_be_overtaken(),
+        conflicts: ConflictScope::is_always_in_conflict(&stored.set.settings)
+            || near.iter().any(|(other, theirs)| *other == key && scope.conflicts_with(theirs)),
+    };
+    Ok(rollouts::by_keys(tx, running).await?.into_iter().map(describe).collect())
+}
+
+/// The operation of its own set that `key` must wait for, if it overtakes none.
+async fn in_order(
     tx: &mut Transaction,
     stored: &StoredSet,
     key: OperationKey,
     scope: &ConflictScope,
+    running: &[OperationKey],
 ) -> Result<Option<OperationKey>> {
-    let running = rollouts::of_set(tx, stored.key).await?;
-    let mut blocker = if !ConflictScope::is_always_in_conflict(&stored.set.settings) {
+    Ok(if !ConflictScope::is_always_in_conflict(&stored.set.settings) {
         // A later operation that was allowed to overtake may conflict now, if the organization has changed.
         let later: Vec<_> = running.iter().copied().filter(|other| *other > key).collect();
         let overtaker =
@@ -36,11 +90,7 @@ pub(crate) async fn blocker(
             .or(overtaker.map(|(key, _)| key))
     } else {
         queue::last_unfinished(tx, stored.key, Some(key)).await?.map(|(key, _)| key)
-    };
-    if blocker.is_none() && scope.is_automatic() {
-        blocker = newest(tx, Among::Automatic, key, scope, ConflictScope::comes_after).await?;
-    }
-    Ok(blocker.or((running.len() >= MAX_RUNNING_PER_SET).then_some(NO_ROOM)))
+    })
 }
 
 async fn newest(
@@ -73,6 +123,16 @@ pub(crate) async fn queue_own(
 ) -> Result<OperationId> {
     let id = &OperationId::generated(uuid::Uuid::new_v4());
     let (action, scope) = (request.action(false), &request.conflict_scope(&stored.set, None));
-    let new = NewOperation { set: stored.key, id, action, request, expected: None, traceparent, scope, blocker: None };
+    let new = NewOperation {
+        set: stored.key,
+        id,
+        action,
+        request,
+        expected: None,
+        settings: &stored.set.settings,
+        traceparent,
+        scope,
+        blocker: None,
+    };
     operations::insert(tx, new, stamp).await.map(|_| id.clone())
 }

@@ -1,10 +1,13 @@
 //! What an operation deploys, with its template parsed.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use stackfleet_domain::access::Scope;
-use stackfleet_domain::ids::{Revision, SetKey};
-use stackfleet_domain::operation::{Execution, Start};
+use stackfleet_domain::ids::{Revision, SetKey, SetName};
+use stackfleet_domain::operation::Execution;
+use stackfleet_domain::organization::Organization;
+use stackfleet_domain::plan::PlannedRevisions;
 use stackfleet_domain::set::Definition;
 use stackfleet_template::Template;
 
@@ -30,14 +33,48 @@ impl LoadedRevision {
 /// What an operation deploys.
 #[derive(Clone, Copy)]
 pub(crate) struct Deploying<'a> {
+    pub caches: &'a Caches,
+    /// `None` if the set is not stored yet.
+    pub set: Option<SetKey>,
     pub scope: &'a Scope,
     pub execution: &'a Execution,
+    /// The definition and the template of the execution's own revision.
     pub definition: &'a Definition,
     pub template: &'a Template,
+    pub organization: Option<&'a Organization>,
+    /// In a plan, the sets that are to be changed first, so that their outputs are not known.
+    pub going_first: &'a [SetName],
+}
+
+/// An operation's own revision, and some stored ones.
+pub(crate) struct Revisions<'a> {
+    deploying: Deploying<'a>,
+    stored: BTreeMap<Revision, Arc<LoadedRevision>>,
 }
 
 impl<'a> Deploying<'a> {
-    pub fn of(Start { set, execution, .. }: &'a Start, template: &'a Template) -> Self {
-        Self { scope: &set.scope, execution, definition: &set.definition, template }
+    /// Loads the revisions `wanted`, beside its own.
+    pub async fn revisions(self, tx: &mut Transaction, wanted: BTreeSet<Revision>) -> Result<Revisions<'a>> {
+        let mut stored = BTreeMap::new();
+        if let Some(set) = self.set {
+            for revision in wanted {
+                stored.insert(revision, Box::pin(LoadedRevision::load(tx, self.caches, set, revision)).await?);
+            }
+        }
+        Ok(Revisions { deploying: self, stored })
+    }
+}
+
+impl Revisions<'_> {
+    /// The definition and the template of `revision` if it was loaded, and otherwise the operation's own.
+    pub fn get(&self, revision: Revision) -> (&Definition, &Template) {
+        let own = (self.deploying.definition, self.deploying.template);
+        self.stored.get(&revision).map_or(own, |one| (&one.definition, &*one.template))
+    }
+
+    pub fn for_plan(&self) -> PlannedRevisions<'_> {
+        let Deploying { execution, definition, template, .. } = self.deploying;
+        let stored = self.stored.keys().map(|revision| (*revision, self.get(*revision))).collect();
+        PlannedRevisions { own: (execution.revision, definition, template), stored }
     }
 }

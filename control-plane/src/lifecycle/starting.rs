@@ -1,13 +1,13 @@
 //! Starts operations: at once if nothing is in their way, or when their turn comes.
 
 use stackfleet_domain::access::{CallAs, Caller};
-use stackfleet_domain::ids::{AccountId, OperationKey, Stamp, Time};
+use stackfleet_domain::ids::{OperationKey, Stamp, Time};
 use stackfleet_domain::operation::{Action, OperationStatus, Start, check_prune_prerequisite, resolve};
 use stackfleet_domain::set::StackSet;
 use stackfleet_template::Template;
 
-use super::ending::unsuccessful;
 use super::listing::Listing;
+use super::prerequisites;
 use super::{Deploying, LoadedCircumstances, queueing};
 use crate::cache::Caches;
 use crate::error::Error;
@@ -27,6 +27,22 @@ pub(crate) struct Resolved<'a> {
     pub template: &'a Template,
 }
 
+impl<'a> Resolved<'a> {
+    pub fn deploying(self) -> Deploying<'a> {
+        let Self { stored, loaded, start: Start { set, execution, .. }, template } = self;
+        Deploying {
+            caches: &loaded.caches,
+            set: stored.map(|stored| stored.key),
+            scope: &set.scope,
+            execution,
+            definition: &set.definition,
+            template,
+            organization: loaded.organization.as_deref(),
+            going_first: &[],
+        }
+    }
+}
+
 /// Stores the set as the request leaves it, and lists the first targets.
 pub(crate) async fn start(
     tx: &mut Transaction,
@@ -34,7 +50,7 @@ pub(crate) async fn start(
     resolved: Resolved<'_>,
     stamp: Stamp<'_>,
 ) -> Result<()> {
-    let Resolved { stored, loaded, start, template } = resolved;
+    let Resolved { stored, loaded, start, .. } = resolved;
     let stored = stored.expect("a set is stored before its first operation starts");
     let now = stamp.at;
     if start.execution.action != Action::Preview {
@@ -42,10 +58,22 @@ pub(crate) async fn start(
     }
     operations::mark_running(tx, key, start, now).await?;
     let mut rollout = start.rollout(&loaded.population);
-    let deploying = Deploying::of(start, template);
-    let listing =
-        Listing { operation: key, set_key: stored.key, set: &start.set, selection: &start.selection, deploying };
+    let (cohorts, deploying) = (&start.execution.cohorts, resolved.deploying());
+    let listing = Listing {
+        operation: key,
+        set_key: stored.key,
+        set: &start.set,
+        selection: &start.selection,
+        cohorts,
+        deploying,
+    };
     listing.advance(tx, &mut rollout).await?;
+    let mut overtaken = rollouts::by_keys(tx, &start.execution.overtakes).await?;
+    overtaken.iter_mut().for_each(|held| held.rollout.yield_to(key, start.execution.is_arrival));
+    rollouts::update(tx, &overtaken).await?;
+    if rollout.can_be_overtaken() {
+        queue::invite_overtakers(tx, key).await?;
+    }
     let workers = start.execution.worker_requirement(start.set.driver);
     rollouts::insert(tx, stored.key, &Running { key, workers, served_at: now, leases_issued: 0, rollout }).await
 }
@@ -65,9 +93,9 @@ pub(crate) async fn reconsider(tx: &mut Transaction, caches: &Caches, key: Opera
 async fn try_start(tx: &mut Transaction, caches: &Caches, key: OperationKey, now: Time) -> crate::error::Result<()> {
     let operation = operations::get(tx, key).await?;
     let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, key).await?);
-    let loaded = LoadedCircumstances::of_request(tx, caches, &stored, &request).await?;
+    let loaded = LoadedCircumstances::of_request(tx, caches, &stored, &request, None).await?;
     let scope = request.conflict_scope(&stored.set, loaded.organization.as_deref());
-    let blocker = queueing::blocker(tx, &stored, key, &scope).await?;
+    let queueing::Turn { blocker, overtakes } = queueing::turn(tx, &stored, key, &request, &scope).await?;
     queue::place(tx, key, &scope, blocker).await?;
     if blocker.is_some() {
         return Ok(());
@@ -80,14 +108,8 @@ async fn try_start(tx: &mut Transaction, caches: &Caches, key: OperationKey, now
     let template = caches.templates.get(tx, request.template(&stored.set, &loaded.circumstances())).await?;
     let mut resolved = resolve(&request, operation.action, &stored.set, &template, &loaded.circumstances())?;
     check_role(tx, &operation, &resolved.set).await?;
-    for prerequisite in request.change.movement().into_iter().flat_map(|movement| &movement.after) {
-        let prerequisite = operations::get(tx, *prerequisite).await?;
-        let name = sets::get(tx, prerequisite.set).await?.set.name;
-        resolved
-            .execution
-            .held_back
-            .extend(unsuccessful_accounts(tx, &prerequisite).await?.into_iter().map(|account| (account, name.clone())));
-    }
+    prerequisites::hold_back(tx, &request, &mut resolved, &[]).await?;
+    resolved.execution.overtakes = overtakes;
     let stamp = Stamp { by: &operation.requested_by, at: now };
     let resolved = Resolved { stored: Some(&stored), loaded: &loaded, start: &resolved, template: &template };
     Ok(start(tx, key, resolved, stamp).await?)
@@ -103,13 +125,4 @@ async fn check_role(tx: &mut Transaction, operation: &Operation, set: &StackSet)
     let (principal, home_region) = (credential.principal.into(), set.scope.home_region.clone());
     let caller = Caller { principal, account: None, call_as: CallAs::Itself, home_region };
     Ok(organization::access(tx).await?.check_role(&caller, set, &credentials::grants(tx).await?)?)
-}
-
-/// The accounts in which an automatic operation failed, or that it never got to.
-async fn unsuccessful_accounts(tx: &mut Transaction, operation: &Operation) -> Result<Vec<AccountId>> {
-    if operation.rollout.is_some() {
-        return Ok(unsuccessful(tx, operation).await?.into_values().flatten().collect());
-    }
-    let request = operations::request(tx, operation.key).await?;
-    Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect())
 }

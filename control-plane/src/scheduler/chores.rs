@@ -32,10 +32,21 @@ impl Step<'_> {
             match running.rollout.need() {
                 Need::ListTargets => {
                     let selection = self.memory.contexts.selection(&mut self.tx, key).await?;
-                    let (set, deploying) = (&context.set, context.deploying());
-                    let listing =
-                        Listing { operation: key, set_key: context.set_key, set, selection: &selection, deploying };
-                    listing.advance(&mut self.tx, &mut running.rollout).await.map_err(|error| error.of(key))?;
+                    let caches = &self.memory.contexts.caches;
+                    let organization = self.memory.cache.organization(&mut self.tx, caches).await?;
+                    let listing = Listing {
+                        operation: key,
+                        set_key: context.set_key,
+                        set: &context.set,
+                        selection: &selection,
+                        cohorts: &context.execution.cohorts,
+                        deploying: context.deploying(caches, organization.as_deref()),
+                    };
+                    let listed = match running.rollout.is_listing_late() {
+                        true => listing.advance_late(&mut self.tx, &mut running.rollout).await,
+                        false => listing.advance(&mut self.tx, &mut running.rollout).await,
+                    };
+                    listed.map_err(|error| error.of(key))?;
                 }
                 Need::MarkCancelled => {
                     let positions = running.rollout.mark_cancelled(CHUNK as u32);

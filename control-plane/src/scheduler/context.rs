@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use stackfleet_domain::ids::{OperationId, OperationKey, Revision, SetKey};
 use stackfleet_domain::operation::{Execution, Selection};
+use stackfleet_domain::organization::Organization;
 use stackfleet_domain::rollout::Position;
 use stackfleet_domain::set::StackSet;
 
@@ -34,9 +35,10 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn deploying(&self) -> Deploying<'_> {
+    pub fn deploying<'a>(&'a self, caches: &'a Caches, organization: Option<&'a Organization>) -> Deploying<'a> {
         let LoadedRevision { definition, template } = &*self.revision;
-        Deploying { scope: &self.set.scope, execution: &self.execution, definition, template }
+        let (set, scope, execution) = (Some(self.set_key), &self.set.scope, &self.execution);
+        Deploying { caches, set, scope, execution, definition, template, organization, going_first: &[] }
     }
 
     async fn load(tx: &mut Transaction, caches: &Caches, key: OperationKey) -> Result<Self> {

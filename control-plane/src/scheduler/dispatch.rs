@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use stackfleet_domain::ids::{InstanceKey, OperationKey, Revision};
-use stackfleet_domain::instance::{Instance, TaskValues, Verdict};
-use stackfleet_domain::operation::{Action, Attempt, SUSPECT_ATTEMPT, Work};
+use stackfleet_domain::instance::Instance;
+use stackfleet_domain::operation::{Action, Attempt, Run, SUSPECT_ATTEMPT, Sent, Work};
+use stackfleet_domain::organization::Organization;
 use stackfleet_domain::rollout::{Claim, Need, share_slots};
 use stackfleet_domain::values::Values;
 
@@ -16,6 +17,7 @@ use super::step_cache::StepCache;
 use crate::lifecycle::spans::Spans;
 use crate::lifecycle::{CHUNK, output_refs};
 use crate::metrics::METRICS;
+use crate::store::instances::NewOverrides;
 use crate::store::leases::{self, Lease, LeaseId};
 use crate::store::rollouts::Running;
 use crate::store::sessions::SessionId;
@@ -104,6 +106,7 @@ impl Step<'_> {
         &mut self,
         grants: &[Grant],
         mut instances: &mut [Instance],
+        organization: Option<&Organization>,
     ) -> Result<Vec<std::result::Result<Values, String>>> {
         let mut all = Vec::with_capacity(grants.len());
         for run in grants.chunk_by(|one, next| one.operation == next.operation) {
@@ -113,8 +116,8 @@ impl Step<'_> {
                 let selection = self.memory.contexts.selection(&mut self.tx, context.key).await?;
                 own.iter_mut().for_each(|instance| selection.rehearse(instance));
             }
-            let offered =
-                output_refs::offered(&mut self.tx, context.deploying(), &own.iter().collect::<Vec<_>>()).await;
+            let deploying = context.deploying(&self.memory.contexts.caches, organization);
+            let offered = output_refs::offered(&mut self.tx, deploying, &own.iter().collect::<Vec<_>>()).await;
             all.extend(offered.map_err(|error| error.of(context.key))?);
         }
         Ok(all)
@@ -126,45 +129,45 @@ impl Step<'_> {
             return Ok(());
         }
         let organization = self.memory.cache.organization(&mut self.tx, &self.memory.contexts.caches).await?;
+        let organization = organization.as_deref();
         let mut instances = self.instances_of(&grants).await?;
-        let inputs = self.prepare(&grants, &mut instances).await?;
+        let inputs = self.prepare(&grants, &mut instances, organization).await?;
         let mut leases = Vec::with_capacity(grants.len());
         let mut tasks = BTreeMap::<(SessionId, OperationKey, Revision), Vec<Task>>::new();
         for ((Grant { operation, target, attempt, session }, instance), inputs) in
             grants.into_iter().zip(instances).zip(inputs)
         {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
-            let revision = context.execution.revision_for(&instance);
-            let loaded = self.memory.contexts.revision(&mut self.tx, &context, revision).await?;
-            let stores_values = context.execution.action != Action::Preview;
-            let (template, organization) = (&*loaded.template, organization.as_deref());
-            let work = context.execution.work(Attempt {
+            let (execution, newest_template) = (&context.execution, &*context.revision.template);
+            let offer = &execution.offer(&instance, organization);
+            let (revision, loaded) =
+                (offer.revision, self.memory.contexts.revision(&mut self.tx, &context, offer.revision).await?);
+            let work = execution.work(Attempt {
                 instance: &instance,
                 number: attempt,
-                template,
+                offer,
+                template: &loaded.template,
+                newest_template,
                 inputs,
                 organization,
             });
-            let mut sent = TaskValues { rule_values: instance.placement.values.clone(), ..TaskValues::default() };
-            let (stack_name, values, is_current, drops_overrides) = match work {
-                Work::Run { stack_name, overrides, inputs, values, is_current } => {
-                    sent.overrides = overrides.clone().declared_by(template);
-                    let drops_overrides = !overrides.undeclared_by(template).is_empty();
-                    if stores_values && (&overrides, &inputs) != (&instance.overrides, &instance.inputs) {
-                        self.writes.values.push((instance.key, overrides, inputs));
-                    }
-                    (stack_name, values, is_current, drops_overrides)
-                }
+            if let Some(overrides) = execution.overrides_to_store(&instance, &work, offer, newest_template) {
+                let are_imported = instance.has_imported_overrides && !execution.changes_overrides();
+                self.writes.overrides.push(NewOverrides { key: instance.key, overrides, are_imported });
+            }
+            let Run { stack_name, values, sent, is_current, drops_overrides, .. } = match work {
+                Work::Run(run) => run,
                 Work::Settle(outcome) => {
-                    // A skipped instance keeps the new overrides, to deploy when its account is active again.
-                    if stores_values && outcome.verdict == Verdict::Skipped && context.execution.changes_overrides() {
-                        let overrides = context.execution.overrides_after(&instance.overrides, template);
-                        self.writes.values.push((instance.key, overrides, instance.inputs));
-                    }
-                    self.writes.record(
-                        &context,
-                        Ending { target, outcome, revision, values: sent, attempts: attempt - 1, worker: "" },
-                    )?;
+                    let intended = execution.intended(operation, Sent { release: offer.release, ..Sent::default() });
+                    let ending = Ending {
+                        target,
+                        outcome,
+                        intended,
+                        attempts: attempt - 1,
+                        follows_lost_attempt: attempt > 1,
+                        worker: "",
+                    };
+                    self.writes.record(&context, ending)?;
                     self.effects.has_more = true;
                     continue;
                 }
@@ -180,6 +183,7 @@ impl Step<'_> {
             let traceparent =
                 context.spans.as_ref().and_then(|spans| spans.of_task(&running.rollout, target.position, attempt));
 
+            let protected_types = execution.protected_types(&instance, &running.rollout);
             let worker = worker.profile.worker.clone();
             leases.push(Lease {
                 id,
@@ -199,6 +203,7 @@ impl Step<'_> {
                 stack_id: instance.stack_id,
                 values,
                 is_current,
+                protected_types,
                 traceparent,
             };
             tasks.entry((session, operation, revision)).or_default().push(task);

@@ -1,7 +1,7 @@
 //! Takes a stack that a worker has observed into a set, if it fits.
 
 use stackfleet_domain::ids::Stamp;
-use stackfleet_domain::instance::{Outcome, TaskValues, Verdict};
+use stackfleet_domain::instance::{Outcome, Verdict};
 use stackfleet_domain::set::Circumstances;
 
 use super::context::Context;
@@ -32,8 +32,8 @@ impl Step<'_> {
         let wanted = context.execution.import_at(account, region).expect("an import's targets are its stacks");
         let owner = instances::owner(tx, context.set.driver, Place { account, region }, wanted.name()).await?;
         let observed = wanted.check_importable(&ending.outcome, owner.as_ref())?;
-        let (definition, template) = (&context.revision.definition, &context.revision.template);
-        ending.values = TaskValues::default();
+        let loaded = self.memory.contexts.revision(tx, context, ending.intended.revision).await?;
+        let (definition, template, values) = (&loaded.definition, &loaded.template, &mut ending.intended.values);
         if definition.is_awaited() {
             let body = observed.template.clone().unwrap_or_default();
             let upload = self.memory.contexts.caches.templates.check(body).await?;
@@ -42,11 +42,11 @@ impl Step<'_> {
             let set = stored.set.patched(&patch, &upload.template, &Circumstances::NONE, &mut Vec::new())?;
             upload.store(tx).await?;
             sets::update(tx, &stored, &set, Stamp { by: &context.requested_by, at: self.writes.now }).await?;
-            ending.revision = set.revision;
+            ending.intended.revision = set.revision;
         } else {
             let body = templates::body(tx, &definition.template).await?.unwrap_or_default();
-            ending.values.overrides = observed.overrides(definition, template, &body)?;
+            values.overrides = observed.overrides(definition, &values.rule_values, template, &body)?;
         }
-        Ok(instances::adopt(tx, *instance, wanted.name(), &ending.values.overrides).await?)
+        Ok(instances::adopt(tx, *instance, wanted.name(), &values.overrides).await?)
     }
 }

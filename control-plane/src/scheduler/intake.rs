@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use stackfleet_domain::instance::{InstanceChange, Outcome, TaskValues};
-use stackfleet_domain::operation::Action;
+use stackfleet_domain::instance::{InstanceChange, Outcome};
+use stackfleet_domain::operation::{Action, Execution, Sent};
 
 use super::context::Context;
 use super::dispatch::instances_of;
@@ -13,6 +13,7 @@ use super::protocol::{FromWorker, Hello, Input, ToWorker};
 use super::step::Step;
 use crate::lifecycle::CHUNK;
 use crate::metrics::METRICS;
+use crate::store::instances::{self, NewOverrides};
 use crate::store::leases::{self, Lease, LeaseId};
 use crate::store::sessions::{self, NewSession, SessionId, WorkerStatus};
 use crate::store::{Result, stack_events};
@@ -125,10 +126,15 @@ impl Step<'_> {
         for lease in ended {
             let Some((_, outcome, worker)) = reports.find(|(id, ..)| *id == lease.id) else { continue };
             let context = self.memory.contexts.get(&mut self.tx, lease.operation).await?;
-            let values = self.values_sent(&context, &lease, &outcome).await?;
-            let revision = context.execution.revision;
-            let mut ending =
-                Ending { target: lease.target, outcome, revision, values, attempts: lease.attempt, worker: &worker };
+            let intended = context.execution.intended(context.key, self.sent(&context, &lease, &outcome).await?);
+            let mut ending = Ending {
+                target: lease.target,
+                outcome,
+                intended,
+                attempts: lease.attempt,
+                follows_lost_attempt: lease.attempt > 1,
+                worker: &worker,
+            };
             if context.execution.action == Action::Import {
                 self.conclude_import(&context, &mut ending).await?;
             }
@@ -137,17 +143,27 @@ impl Step<'_> {
         Ok(())
     }
 
-    /// The values that a task was sent with. If it has deployed them, the overrides that it left out are dropped.
-    async fn values_sent(&mut self, context: &Context, lease: &Lease, outcome: &Outcome) -> Result<TaskValues> {
-        let execution = &context.execution;
-        let has_deployed = InstanceChange::after(execution.action, execution.revision, outcome.verdict).deploys();
+    /// What a task was sent with. If it has deployed that, the overrides that it left out are dropped.
+    async fn sent(&mut self, context: &Context, lease: &Lease, outcome: &Outcome) -> Result<Sent> {
+        let Execution { action, revision, .. } = context.execution;
+        let has_deployed = InstanceChange::after(action, revision, outcome.verdict).deploys();
         if !has_deployed || lease.values.is_some() && !lease.drops_overrides {
             return Ok(lease.values.clone().unwrap_or_default());
         }
         let instance = instances_of(&mut self.tx, [&lease.target].into_iter()).await?.remove(0);
-        let values = instance.task_values(&context.revision.template);
-        self.writes.values.push((instance.key, values.overrides.clone(), instance.inputs));
-        Ok(values)
+        let sent = match &lease.values {
+            Some(sent) => sent.clone(),
+            None => Sent::from_record(
+                &instance,
+                instances::leased_inputs(&mut self.tx, instance.key).await?,
+                &context.revision.template,
+            ),
+        };
+        if lease.drops_overrides && action != Action::Import {
+            let (overrides, are_imported) = (sent.values.overrides.clone(), instance.has_imported_overrides);
+            self.writes.overrides.push(NewOverrides { key: instance.key, overrides, are_imported });
+        }
+        Ok(sent)
     }
 
     /// Records and answers heartbeats, and closes the streams whose sessions no longer exist.

@@ -2,21 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use stackfleet_domain::ids::{InstanceKey, OperationKey, Revision, Time};
-use stackfleet_domain::instance::{Instance, InstanceChange, Outcome, RecordChange, TaskValues, Verdict};
+use stackfleet_domain::ids::{OperationKey, Time};
+use stackfleet_domain::instance::{Conclusion, Deployed, Instance, Outcome, RecordChange};
 use stackfleet_domain::operation::Action;
 use stackfleet_domain::rollout::{Need, Rollout};
-use stackfleet_domain::values::Values;
 
 use super::context::Context;
 use super::step_cache::StepCache;
 use crate::metrics::METRICS;
 use crate::store::events::{self, Outcomes};
-use crate::store::instances::{self, Changed};
+use crate::store::instances::{self, Changed, NewOverrides};
 use crate::store::results::{self, TargetResult};
 use crate::store::rollouts::{self, Running};
 use crate::store::targets::Target;
-use crate::store::{Result, StoreError, Transaction};
+use crate::store::{Result, StoreError, Transaction, queue};
 
 pub(super) struct PendingWrites {
     pub now: Time,
@@ -25,20 +24,29 @@ pub(super) struct PendingWrites {
     results: Vec<(OperationKey, TargetResult)>,
     events: BTreeMap<OperationKey, Outcomes>,
     changes: Vec<Changed>,
-    /// New overrides and inputs.
-    pub values: Vec<(InstanceKey, Values, Values)>,
+    pub overrides: Vec<NewOverrides>,
 }
 
 /// How one target ended, and who says so.
 pub(super) struct Ending<'a> {
     pub target: Target,
     pub outcome: Outcome,
-    /// The revision that the stack has if the outcome is a success.
-    pub revision: Revision,
-    /// The values that the stack then has on top of that revision.
-    pub values: TaskValues,
+    /// What the stack holds if the outcome is a success.
+    pub intended: Deployed,
+    /// How many workers were sent the task.
     pub attempts: u32,
+    /// Whether any of them was lost with it.
+    pub follows_lost_attempt: bool,
     pub worker: &'a str,
+}
+
+/// The step's rollouts, once they are written.
+pub(super) struct Written {
+    pub running: Vec<Running>,
+    /// Those that are to end.
+    pub ended: Vec<Running>,
+    /// Whether one has come to rest at a hold, so that queued operations may go ahead of it.
+    pub has_new_hold: bool,
 }
 
 impl PendingWrites {
@@ -49,7 +57,7 @@ impl PendingWrites {
             results: Vec::new(),
             events: BTreeMap::new(),
             changes: Vec::new(),
-            values: Vec::new(),
+            overrides: Vec::new(),
         }
     }
 
@@ -87,7 +95,7 @@ impl PendingWrites {
     }
 
     pub fn record(&mut self, context: &Context, ending: Ending<'_>) -> Result<()> {
-        let Ending { target, outcome, revision, values, attempts, worker } = ending;
+        let Ending { target, outcome, intended, attempts, follows_lost_attempt, worker } = ending;
         let Target { position, instance, account, region } = target;
         let result = TargetResult {
             position,
@@ -107,7 +115,7 @@ impl PendingWrites {
             let event = self.events.entry(context.key).or_insert_with(|| Outcomes {
                 set: context.set_key,
                 operation: context.key,
-                revision,
+                revision: intended.revision,
                 actor: context.requested_by.clone(),
                 sequences: result.sequence..=result.sequence,
             });
@@ -115,30 +123,36 @@ impl PendingWrites {
         }
         METRICS.count_outcome(result.status);
         self.results.push((context.key, result));
-        let change = InstanceChange::after(context.execution.action, revision, outcome.verdict);
-        let change = RecordChange::new(change, outcome, values, self.now);
+        let conclusion = Conclusion { outcome, intended, follows_lost_attempt };
+        let change = RecordChange::after(context.execution.action, conclusion, self.now);
         self.changes.push(Changed { key: instance, operation: context.key, change });
         Ok(())
     }
 
     pub fn cancel(&mut self, context: &Context, target: &Target, instance: &Instance) -> Result<()> {
-        let (status, reason) = self.rollout(context.key)?.status_without_outcome(target.position);
-        let change = InstanceChange::without_outcome(context.execution.action, status, instance);
-        let change = RecordChange::new(change, Outcome::new(Verdict::Skipped, reason), TaskValues::default(), self.now);
+        let (_, reason) = self.rollout(context.key)?.status_without_outcome(target.position);
+        let change = RecordChange::cancelled(context.execution.action, instance, reason);
         self.changes.push(Changed { key: instance.key, operation: context.key, change });
         Ok(())
     }
 
-    /// Returns the rollouts that go on, and those that are to end.
-    pub async fn write(mut self, tx: &mut Transaction) -> Result<(Vec<Running>, Vec<Running>)> {
+    pub async fn write(mut self, tx: &mut Transaction) -> Result<Written> {
         results::insert(tx, &self.results).await?;
         events::of_outcomes(tx, self.events.values(), self.now).await?;
-        instances::set_values(tx, &self.values).await?;
+        instances::set_overrides(tx, &self.overrides).await?;
         instances::record(tx, &self.changes).await?;
         self.rollouts.values_mut().for_each(|(running, _)| running.rollout.note_time(self.now));
         let goes_on = |running: &Running| running.rollout.need() != Need::End;
         let changed = self.rollouts.values().filter(|(running, loaded)| running != loaded && goes_on(running));
         rollouts::update(tx, changed.map(|(running, _)| running).collect::<Vec<_>>()).await?;
-        Ok(self.rollouts.into_values().map(|(running, _)| running).partition(goes_on))
+        let mut has_new_hold = false;
+        for (running, loaded) in self.rollouts.values() {
+            if running.rollout.can_be_overtaken() && !loaded.rollout.can_be_overtaken() {
+                queue::invite_overtakers(tx, running.key).await?;
+                has_new_hold = true;
+            }
+        }
+        let (running, ended) = self.rollouts.into_values().map(|(running, _)| running).partition(goes_on);
+        Ok(Written { running, ended, has_new_hold })
     }
 }

@@ -62,6 +62,8 @@ pub(crate) struct Task {
     /// The instance's values, which take precedence over the set's.
     pub values: Values,
     pub is_current: bool,
+    /// The worker declines the task if it would replace a resource of these types.
+    pub protected_types: Vec<String>,
     pub traceparent: Option<String>,
 }
 

@@ -9,7 +9,7 @@ use stackfleet_domain::rollout::Need;
 use super::context::Contexts;
 use super::fleet::Fleet;
 use super::liveness::Liveness;
-use super::pending_writes::PendingWrites;
+use super::pending_writes::{PendingWrites, Written};
 use super::protocol::{Assignment, Effects, Input, ToWorker};
 use super::step_cache::StepCache;
 use crate::cache::Caches;
@@ -115,7 +115,7 @@ impl Step<'_> {
     async fn commit(self) -> Result<Effects> {
         let Self { mut tx, memory, writes, mut effects, dispatches, never_started, .. } = self;
         let now = writes.now;
-        let (running, ended) = writes.write(&mut tx).await?;
+        let Written { running, ended, has_new_hold } = writes.write(&mut tx).await?;
         let mut contexts = Vec::with_capacity(ended.len());
         for running in &ended {
             contexts.push(memory.contexts.get(&mut tx, running.key).await?);
@@ -130,7 +130,7 @@ impl Step<'_> {
         ending::end(&mut tx, &finished.collect::<Vec<_>>(), now).await?;
         let keys = never_started.into_iter().chain(ended.iter().map(|one| one.key)).collect();
         effects.ended = ending::describe(&mut tx, keys).await?;
-        effects.has_more |= !ended.is_empty() || running.iter().any(|one| one.has_chores());
+        effects.has_more |= has_new_hold || !ended.is_empty() || running.iter().any(|one| one.has_chores());
         memory.should_look_around = effects.has_more;
         memory.may_have_wanting |= running.iter().any(|one| one.rollout.need() == Need::FreeSlots);
         memory.cache.keep_rollouts(running, &ended);

@@ -55,8 +55,9 @@ impl Service {
             operations::get(&mut tx, lease.operation).await?.set,
             operations::execution(&mut tx, lease.operation).await?,
         );
-        let revision = execution.revision_for(&instance);
-        let definition = match execution.draft {
+        let chosen = lease.values.and_then(|sent| sent.release).map(|release| release.revision);
+        let revision = chosen.unwrap_or_else(|| execution.revision_for(&instance));
+        let definition = match execution.draft.filter(|_| revision == execution.revision) {
             Some(draft) => draft,
             None => sets::definition(&mut tx, set, revision).await?,
         };

@@ -14,6 +14,8 @@ use crate::error::Result;
 use crate::lifecycle::queueing;
 use crate::store::{history, operations, sets};
 
+/// Who has asked for a scheduled check for drift. No credential can have this name.
+pub(super) const SCHEDULE: &str = "(schedule)";
 const BRIEFLY: Duration = Duration::from_secs(1);
 const PRUNING: Duration = Duration::from_secs(60);
 
@@ -48,7 +50,7 @@ impl Service {
     async fn check_drift(&self) -> Result<()> {
         while sets::due_for_drift(&mut self.store.read().await?, clock::now()).await?.is_some() {
             let mut tx = self.store.write().await?;
-            let stamp = Stamp { by: "(schedule)", at: clock::now() };
+            let stamp = Stamp { by: SCHEDULE, at: clock::now() };
             let Some(stored) = sets::due_for_drift(&mut tx, stamp.at).await? else { break };
             sets::schedule_drift(&mut tx, stored.key, &stored.set, stamp.at).await?;
             if !sets::population(&mut tx, stored.key).await?.is_empty()

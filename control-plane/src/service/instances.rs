@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use stackfleet_domain::ids::{AccountId, OperationId, Region};
-use stackfleet_domain::instance::{Instance, InstanceFilter, Inventory, ResourceDrift};
+use stackfleet_domain::instance::{Instance, InstanceFilter, Inventory, ResourceDrift, ResultStatus};
 use stackfleet_domain::operation::Action;
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::values::{Outputs, ValueSource};
@@ -13,7 +13,7 @@ use crate::lifecycle::CHUNK;
 use crate::store::instances::AccountRange;
 use crate::store::operations::{self, Operation};
 use crate::store::sets::{self, StoredSet};
-use crate::store::{self, Transaction, instances, rollouts, targets};
+use crate::store::{self, Transaction, instances, leases, rollouts, targets};
 
 /// The database can filter out this many rows in the time that it takes to return one.
 const SIFTED_PER_READ: usize = 4;
@@ -21,6 +21,7 @@ const SIFTED_PER_READ: usize = 4;
 pub(crate) struct InstanceView {
     pub instance: Instance,
     pub last_operation: Option<OperationId>,
+    pub last_deployment: Option<OperationId>,
     /// Lists leave `parameters`, `inventory` and `drifts` empty, and fill `outputs` only on request.
     pub parameters: Parameters,
     pub outputs: Outputs,
@@ -168,13 +169,18 @@ async fn derive(
     for Operation { key, action, rollout, .. } in running.iter().filter(|one| one.action != Action::Preview) {
         let (Some(rollout), Some(first), Some(last)) = (rollout, instances.first(), instances.last()) else { continue };
         let chunks = targets::spanning(tx, *key, &first.region, &first.account..=&last.account).await?;
+        // Where a later operation went ahead of this one, only a lease tells a task in flight from one that has ended.
+        let is_overtaken = |instance: &Instance| instance.state.last_operation > Some(*key);
+        let leased = if instances.iter().any(is_overtaken) { leases::positions(tx, *key).await? } else { Vec::new() };
         for instance in instances.iter_mut().filter(|instance| instance.state.last_operation != Some(*key)) {
-            if let Some(position) = chunks.iter().find_map(|chunk| chunk.position_of(&instance.account)) {
+            if let Some(position) = chunks.iter().filter_map(|chunk| chunk.position_of(&instance.account)).max() {
                 match rollout.wave_ahead(position) {
                     Some(wave) => instance.await_wave(wave),
                     None => {
                         let (status, reason) = rollout.status_without_outcome(position);
-                        instance.await_turn(*key, *action, status, reason);
+                        if status != ResultStatus::Running || !is_overtaken(instance) || leased.contains(&position) {
+                            instance.await_turn(*key, *action, status, reason);
+                        }
                     }
                 }
             }
@@ -184,11 +190,15 @@ async fn derive(
 }
 
 async fn views(tx: &mut Transaction, instances: Vec<Instance>) -> store::Result<Vec<InstanceView>> {
-    let keys: std::collections::BTreeSet<_> =
-        instances.iter().filter_map(|instance| instance.state.last_operation).collect();
+    let keys: std::collections::BTreeSet<_> = instances
+        .iter()
+        .flat_map(|instance| [instance.state.last_operation, instance.state.last_deployment])
+        .flatten()
+        .collect();
     let ids = operations::public_ids(tx, keys).await?;
     let view = |instance: Instance| InstanceView {
         last_operation: instance.state.last_operation.and_then(|key| ids.get(&key).cloned()),
+        last_deployment: instance.state.last_deployment.and_then(|key| ids.get(&key).cloned()),
         parameters: Vec::new(),
         outputs: Outputs::new(),
         inventory: Inventory::default(),

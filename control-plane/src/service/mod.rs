@@ -36,7 +36,7 @@ use crate::store::{self, Store, Transaction};
 pub(crate) use credentials::NewCredential;
 pub(crate) use fleet::{EventCursor, EventView};
 pub(crate) use instances::{InstanceQuery, InstanceView};
-pub(crate) use operations::{OperationDetails, OperationView, Wait};
+pub(crate) use operations::{OperationDetails, OperationView, Purpose, Wait};
 pub(crate) use organization::{Reorganization, Reorganized};
 pub(crate) use revisions::Comparison;
 pub(crate) use sets::{NewSet, SetView};

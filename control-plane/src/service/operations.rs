@@ -7,12 +7,13 @@ use stackfleet_domain::driver::Driver;
 use stackfleet_domain::feature::WorkerRequirement;
 use stackfleet_domain::ids::{OperationId, OperationKey, Region, SetName};
 use stackfleet_domain::instance::{Cause, Causes, ResultStatus};
-use stackfleet_domain::operation::Change;
+use stackfleet_domain::operation::{Action, Change, OperationStatus};
 use stackfleet_domain::refusal::Refusal;
-use stackfleet_domain::rollout::{Hold, Need, Position, Rollout};
+use stackfleet_domain::rollout::{Hold, Need, Position, Rollout, Steerable, Steering};
 use stackfleet_domain::set::StackSet;
 use stackfleet_domain::targets::TargetSpec;
 
+use super::housekeeping::SCHEDULE;
 use super::{Page, SCANNED_PER_PAGE, Service, SetRef, standing};
 use crate::error::Result;
 use crate::lifecycle::CHUNK;
@@ -45,6 +46,8 @@ pub(crate) enum Wait {
     Slots,
     #[strum(to_string = "the window is full")]
     Window,
+    #[strum(to_string = "it is ending, because {0}")]
+    Ending(String),
     #[strum(to_string = "{0}")]
     Hold(Hold),
 }
@@ -54,27 +57,35 @@ pub(crate) struct OperationDetails {
     pub set: StackSet,
     pub targets: Option<TargetSpec>,
     pub retain_stacks: bool,
+    /// What it will do, in words. Empty once it has started.
+    pub intent: String,
 }
 
 pub(super) async fn view(
     tx: &mut Transaction,
     stored: &StoredSet,
-    operation: Operation,
+    mut operation: Operation,
 ) -> store::Result<OperationView> {
     let mut waiting_for = operation.blocker.clone().map(|blocker| match blocker {
         Blocker::Operation(set, id) => Wait::Turn(set, id),
         Blocker::NoRoom => Wait::Room,
     });
-    if let Some(hold) = operation.rollout.as_ref().and_then(Rollout::hold) {
+    let under_way = operation.rollout.as_ref().filter(|_| !operation.status.has_ended());
+    if let Some(reason) = under_way.and_then(Rollout::failure) {
+        operation.reason.clone_from(&reason);
+        waiting_for = Some(Wait::Ending(reason));
+    } else if let Some(hold) = under_way.and_then(Rollout::hold) {
         waiting_for = Some(Wait::Hold(hold));
     } else if let Some(rollout) =
         operation.rollout.as_ref().filter(|rollout| matches!(rollout.need(), Need::FreeSlots | Need::Outcomes))
-        && let Some(WorkerRequirement { driver, features }) = rollouts::workers(tx, operation.key).await?
+        && let Some(requirement @ WorkerRequirement { driver, features }) = rollouts::workers(tx, operation.key).await?
     {
         let offered = sessions::features_for(tx, driver).await?;
         waiting_for = match rollout.need() {
             _ if offered.is_empty() => Some(Wait::Worker(driver)),
             _ if !offered.iter().any(|offered| offered.includes(features)) => Some(Wait::Upgrade(driver)),
+            // Just after its start or an approval, the scheduler has yet to give it the slots that there are.
+            Need::FreeSlots if rollout.in_flight() == 0 && sessions::has_free_slot(tx, requirement).await? => None,
             Need::FreeSlots => Some(Wait::Slots),
             _ => (rollout.counts(rollout.lanes()).pending > 0).then_some(Wait::Window),
         };
@@ -101,6 +112,41 @@ pub(super) async fn find(
         None => operations::page(tx, stored.key, None, 1).await?.pop().ok_or(Refusal::NoOperations)?,
     };
     Ok((stored, operation))
+}
+
+/// What a caller means to do with an operation that it does not name.
+pub(crate) enum Purpose {
+    Steer(Steering),
+    Watch,
+}
+
+/// How many of a set's newest unfinished operations are considered, besides all that are running.
+const QUEUED_CONSIDERED: usize = 100;
+
+/// As [`find`], but without an id it prefers an unfinished operation that suits `purpose` to the latest.
+pub(super) async fn find_for(
+    tx: &mut Transaction,
+    set: &SetRef,
+    id: Option<&OperationId>,
+    purpose: Option<&Purpose>,
+) -> Result<(StoredSet, Operation)> {
+    let (stored, latest) = find(tx, set, id).await?;
+    let steering = match purpose.filter(|_| id.is_none()) {
+        Some(Purpose::Steer(steering)) => steering,
+        // The latest may only have gone ahead of the one that is worth watching, which is one that could be stopped.
+        Some(Purpose::Watch) if latest.status == OperationStatus::Succeeded => &Steering::Stop,
+        _ => return Ok((stored, latest)),
+    };
+    let running = rollouts::of_set(tx, stored.key).await?;
+    let mut all = operations::by_keys(tx, running).await?;
+    all.extend(operations::unfinished(tx, &stored.set.scope, Some(stored.key), None, QUEUED_CONSIDERED).await?);
+    let chosen = steering.choose(all.iter().map(|one| Steerable {
+        key: one.key,
+        status: one.status,
+        rollout: one.rollout.as_ref(),
+        is_incidental: one.is_automatic || one.action == Action::Preview || one.requested_by == SCHEDULE,
+    }));
+    Ok((stored, all.into_iter().find(|one| Some(one.key) == chosen).unwrap_or(latest)))
 }
 
 impl Service {
@@ -162,14 +208,18 @@ impl Service {
         &self,
         set: &SetRef,
         id: Option<&OperationId>,
+        purpose: Option<&Purpose>,
         with_targets: bool,
     ) -> Result<(OperationView, OperationDetails)> {
         let mut tx = self.store.read().await?;
-        let (stored, operation) = find(&mut tx, set, id).await?;
-        let mut details = OperationDetails { set: stored.set.clone(), targets: None, retain_stacks: false };
+        let (stored, operation) = find_for(&mut tx, set, id, purpose).await?;
+        let mut details =
+            OperationDetails { set: stored.set.clone(), targets: None, retain_stacks: false, intent: String::new() };
         // A stored request can be large, so it is read only when needed.
         if with_targets || operation.started_at.is_none() {
-            let change = operations::request(&mut tx, operation.key).await?.change;
+            let request = operations::request(&mut tx, operation.key).await?;
+            details.intent = if operation.started_at.is_none() { request.intent() } else { String::new() };
+            let change = request.change;
             details.retain_stacks = matches!(change, Change::DeleteInstances { retain_stacks: true, .. });
             details.targets = change.targets().filter(|_| with_targets).cloned();
         }

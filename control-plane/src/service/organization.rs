@@ -108,7 +108,9 @@ impl Service {
         traceparent: &str,
     ) -> Result<(Vec<OperationView>, Losses)> {
         let all = sets::active(tx, &after.access.management).await?;
-        let requests = automatic_requests(&all.iter().map(|stored| &stored.set).collect::<Vec<_>>(), before, after);
+        let declared: Vec<_> = all.iter().map(|stored| &stored.set).collect();
+        let ordered: Vec<_> = declared.iter().map(|set| set.with_implied_dependencies(&declared)).collect();
+        let requests = automatic_requests(&ordered.iter().collect::<Vec<_>>(), before, after);
         let (mut views, mut losses) = (Vec::new(), Losses::default());
         let mut queued: Vec<(OperationKey, _)> = Vec::new();
         for (index, mut request) in requests {
@@ -116,7 +118,7 @@ impl Service {
             if self.is_idle_and_unaffected(tx, stored, &request).await? {
                 continue;
             }
-            let scope = request.conflict_scope(&stored.set, Some(after));
+            let scope = request.conflict_scope(&ordered[index], Some(after));
             request.note_prerequisites(&scope, &queued);
             losses.add(&request);
             let id = &OperationId::generated(Uuid::new_v4());
@@ -126,6 +128,7 @@ impl Service {
                 action: request.action(false),
                 request: &request,
                 expected: None,
+                settings: &stored.set.settings,
                 traceparent,
                 scope: &scope,
                 blocker: None,
@@ -140,11 +143,11 @@ impl Service {
 
     async fn plan_queued(&self, tx: &mut Transaction, operation: &operations::Operation) -> Result<Plan> {
         let (stored, request) = (sets::get(tx, operation.set).await?, operations::request(tx, operation.key).await?);
-        let loaded = LoadedCircumstances::of_request(tx, &self.caches, &stored, &request).await?;
+        let loaded = LoadedCircumstances::of_request(tx, &self.caches, &stored, &request, None).await?;
         let template = self.caches.templates.get(tx, &stored.set.definition.template).await?;
         let start = resolve(&request, operation.action, &stored.set, &template, &loaded.circumstances())?;
         let resolved = Resolved { stored: Some(&stored), loaded: &loaded, start: &start, template: &template };
-        self.plan(tx, resolved, None, Default::default()).await
+        self.plan(tx, resolved, Default::default()).await
     }
 
     /// Whether the set has no unfinished operation and the request would do nothing. Such requests are not queued,
@@ -158,7 +161,7 @@ impl Service {
         if queue::last_unfinished(tx, stored.key, None).await?.is_some() {
             return Ok(false);
         }
-        let loaded = LoadedCircumstances::load(tx, &self.caches, &stored.set.scope, Some(stored.key), None).await?;
+        let loaded = LoadedCircumstances::load(tx, &self.caches, Some(stored.key)).await?;
         let template = self.caches.templates.get(tx, &stored.set.definition.template).await?;
         let Ok(start) = resolve(request, request.action(false), &stored.set, &template, &loaded.circumstances()) else {
             return Ok(false);

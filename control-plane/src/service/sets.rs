@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use stackfleet_domain::access::Caller;
 use stackfleet_domain::driver::Driver;
-use stackfleet_domain::ids::{AccountId, OperationId, RequestToken, SetId, SetKey, SetName, StackId};
+use stackfleet_domain::ids::{AccountId, OperationId, RequestToken, Revision, SetId, SetKey, SetName, StackId};
 use stackfleet_domain::operation::{Change, Creation, Request};
 use stackfleet_domain::refusal::Refusal;
-use stackfleet_domain::set::{AWAITED_TEMPLATE, SetPatch, SetStatus, StackSet};
+use stackfleet_domain::set::{AWAITED_TEMPLATE, ReleaseQuery, SetPatch, SetStatus, StackSet};
 use stackfleet_domain::targets::Population;
 use stackfleet_template::Template;
 use uuid::Uuid;
@@ -17,7 +17,7 @@ use crate::cache::{Files, Upload};
 use crate::error::Result;
 use crate::lifecycle::LoadedCircumstances;
 use crate::store::sets::{self, StoredSet};
-use crate::store::{Transaction, queue, templates};
+use crate::store::{Transaction, queue, releases, templates};
 
 pub(crate) struct NewSet {
     pub caller: Caller,
@@ -38,6 +38,8 @@ pub(crate) struct SetView {
     pub population: Population,
     /// Empty in lists.
     pub parameters: Parameters,
+    /// Where a rollback would go. Only the description of one set has it.
+    pub last_good: Option<Revision>,
 }
 
 impl Service {
@@ -56,7 +58,8 @@ impl Service {
         let set = SetRef { caller, name, uuid: None };
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
-            let (new, _) = service.draft(&mut tx, &set, driver, &patch, &upload.template).await?;
+            let (new, _) =
+                service.draft(&mut tx, &set, driver, &patch, &upload.template, patch.names_dependencies()).await?;
             let stored = match sets::find(&mut tx, &new.scope, &new.name, None).await? {
                 None => {
                     upload.store(&mut tx).await?;
@@ -100,9 +103,13 @@ impl Service {
         driver: Option<Driver>,
         patch: &SetPatch,
         template: &Template,
+        needs_peers: bool,
     ) -> Result<(StackSet, LoadedCircumstances)> {
         let standing = standing(tx, &set.caller).await?;
-        let loaded = LoadedCircumstances::load(tx, &self.caches, &standing.scope, None, Some(patch)).await?;
+        let mut loaded = LoadedCircumstances::load(tx, &self.caches, None).await?;
+        if needs_peers {
+            loaded.load_peers(tx, &standing.scope, |other| standing.sees(other)).await?;
+        }
         let (id, driver) =
             (SetId { name: set.name.clone(), uuid: Uuid::new_v4() }, driver.unwrap_or(self.default_driver));
         let new = StackSet::new(standing.scope.clone(), id, driver, patch, template, &loaded.circumstances())?;
@@ -116,7 +123,9 @@ impl Service {
         let stored = set.get(&mut tx).await?;
         let body = templates::body(&mut tx, &stored.set.definition.template).await?.unwrap_or_default();
         let template = self.caches.templates.get(&mut tx, &stored.set.definition.template).await?;
-        Ok((self.view_set(&mut tx, stored).await?, template, body))
+        let releases = releases::load(&mut tx, stored.key, stored.set.revision, ReleaseQuery::Rollback(None)).await?;
+        let last_good = releases.last_good().ok().map(|release| release.revision);
+        Ok((SetView { last_good, ..self.view_set(&mut tx, stored).await? }, template, body))
     }
 
     pub async fn list_sets(
@@ -134,6 +143,7 @@ impl Service {
         let view = |stored: StoredSet| SetView {
             population: populations.remove(&stored.key).unwrap_or_default(),
             parameters: Vec::new(),
+            last_good: None,
             stored,
         };
         let mut page = Page::of(found.into_iter().map(view).collect(), size, |view| view.stored.key);
@@ -168,7 +178,7 @@ impl Service {
         let definition = &stored.set.definition;
         let template = self.caches.templates.get(tx, &definition.template).await?;
         let parameters = definition.effective(&template, &[]);
-        Ok(SetView { population: sets::population(tx, stored.key).await?, parameters, stored })
+        Ok(SetView { population: sets::population(tx, stored.key).await?, parameters, last_good: None, stored })
     }
 }
 

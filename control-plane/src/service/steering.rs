@@ -5,23 +5,28 @@ use stackfleet_domain::operation::{OperationStatus, Retried};
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::rollout::{Steered, Steering};
 
-use super::operations::{find, view};
+use super::operations::{Purpose, find, find_for, view};
 use super::{OperationView, Service, SetRef, Submission, Submitted, stamp};
 use crate::error::Result;
 use crate::lifecycle::ending;
-use crate::store::operations::{self, End};
-use crate::store::rollouts;
+use crate::store::operations::{self, End, Operation};
+use crate::store::{queue, rollouts};
 
 impl Service {
     pub async fn steer(&self, set: SetRef, id: Option<OperationId>, steering: Steering) -> Result<OperationView> {
         self.uninterrupted(async move |service| {
             let mut tx = service.store.write().await?;
-            let ((stored, before), stamp) = (find(&mut tx, &set, id.as_ref()).await?, stamp(&set.caller));
+            let (stored, before) =
+                find_for(&mut tx, &set, id.as_ref(), Some(&Purpose::Steer(steering.clone()))).await?;
+            let stamp = stamp(&set.caller);
             let mut running = rollouts::by_keys(&mut tx, &[before.key]).await?;
             let rollout = running.first_mut().map(|running| &mut running.rollout);
             let (status, what) = steering.apply(Steered { id: &before.id, status: before.status, rollout }, stamp)?;
             if status != before.status || running.first().map(|running| &running.rollout) != before.rollout.as_ref() {
                 rollouts::update(&mut tx, &running).await?;
+                if running.iter().any(|running| running.rollout.can_be_overtaken()) {
+                    queue::invite_overtakers(&mut tx, before.key).await?;
+                }
                 let preferences = steering.on_preferences(&before.preferences);
                 operations::steer(&mut tx, before.key, status, &preferences, &what, stamp).await?;
             }
@@ -47,12 +52,18 @@ impl Service {
     pub async fn retry(&self, id: Option<&OperationId>, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
         let (stored, mut original) = find(&mut tx, &submission.set, id).await?;
-        let latest = operations::latest_change(&mut tx, stored.key, &submission.id).await?;
-        let overtaken =
-            Some(original.key).filter(|key| id.is_some() && latest.as_ref().is_some_and(|one| one.key != *key));
+        let mut latest = operations::latest_change(&mut tx, stored.key, &submission.id, None).await?;
+        let newest = latest.as_ref().map(|one| one.key);
         if id.is_none() {
+            while let Some(later) = latest.as_ref().filter(|one| is_beside_the_point(one))
+                && let Some(earlier) =
+                    operations::latest_change(&mut tx, stored.key, &submission.id, Some(later.key)).await?
+            {
+                latest = Some(earlier);
+            }
             original = latest.unwrap_or(original);
         }
+        let overtaken = Some(original.key).filter(|key| newest.is_some_and(|newest| newest != *key));
         let rollout = match &original.rollout {
             _ if !original.status.has_ended() => Err(Refusal::Busy(original.id.clone()))?,
             None => Err(Refusal::invalid("operation", "it never started, so it has no targets; request it again"))?,
@@ -61,8 +72,23 @@ impl Service {
         let execution = &operations::execution(&mut tx, original.key).await?;
         let unsuccessful = ending::unsuccessful(&mut tx, &original).await?;
         drop(tx);
-        let retried = Retried { overtaken, execution, preferences: &original.preferences, rollout, unsuccessful };
+        let retried = Retried {
+            key: original.key,
+            overtaken,
+            execution,
+            preferences: &original.preferences,
+            rollout,
+            unsuccessful,
+        };
         submission.request = submission.request.retrying(retried)?;
         self.submit(submission).await
     }
+}
+
+/// Whether a retry without an id looks past this operation: it was automatic or had no targets, and all went well.
+fn is_beside_the_point(operation: &Operation) -> bool {
+    let Some(counts) = operation.rollout.as_ref().map(|rollout| rollout.counts(rollout.lanes())) else { return false };
+    operation.status == OperationStatus::Succeeded
+        && counts.failed == 0
+        && (operation.is_automatic || counts.total == 0)
 }

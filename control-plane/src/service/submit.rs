@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use stackfleet_domain::driver::Driver;
-use stackfleet_domain::ids::{OperationId, OperationKey};
+use stackfleet_domain::ids::{OperationId, OperationKey, SetName};
 use stackfleet_domain::operation::{
-    Assessment, Change, ConflictScope, Layers, Needed, Request, Start, Survey, resolve,
+    Assessment, Change, ConflictScope, Layers, Needed, Pruning, Request, Start, Survey, resolve,
 };
 use stackfleet_domain::plan::Plan;
 use stackfleet_domain::refusal::Refusal;
@@ -20,12 +20,14 @@ use stackfleet_template::Template;
 use uuid::Uuid;
 
 use super::operations::view;
-use super::{OperationView, Service, SetRef, authorize_settings, planning, stamp};
+use super::planning::PlanExtras;
+use super::{OperationView, Service, SetRef, authorize_settings, planning, stamp, standing};
 use crate::cache::{Files, Upload};
 use crate::error::Result;
 use crate::lifecycle::candidates::Candidates;
+use crate::lifecycle::queueing::Turn;
 use crate::lifecycle::starting::{self, Resolved};
-use crate::lifecycle::{LoadedCircumstances, queueing};
+use crate::lifecycle::{LoadedCircumstances, prerequisites, queueing};
 use crate::store::operations::{self, NewOperation};
 use crate::store::sets::{self, StoredSet};
 use crate::store::{Transaction, instances, queue};
@@ -40,7 +42,7 @@ pub(crate) struct Submission {
     pub id: OperationId,
     pub refuse_if_busy: bool,
     /// For a manifest: whether to delete what is outside its targets.
-    pub prune: bool,
+    pub pruning: Pruning,
     pub traceparent: String,
     pub plan_options: PlanOptions,
 }
@@ -52,6 +54,8 @@ pub(crate) struct PlanOptions {
     pub preview: Option<OperationId>,
     /// The fingerprint of an earlier plan. The request is refused unless its plan is still the same.
     pub fingerprint: Option<String>,
+    /// The sets that the caller changes before this one.
+    pub going_first: Vec<SetName>,
 }
 
 #[derive(Default)]
@@ -74,7 +78,7 @@ struct Validated {
     stored: Option<StoredSet>,
     loaded: LoadedCircumstances,
     scope: ConflictScope,
-    blocker: Option<OperationKey>,
+    turn: Turn,
     start: Start,
     template: Arc<Template>,
 }
@@ -96,7 +100,7 @@ impl Submission {
             files: Files::default(),
             id,
             refuse_if_busy: false,
-            prune: false,
+            pruning: Pruning::No,
             traceparent: String::new(),
             plan_options: PlanOptions::default(),
         }
@@ -112,7 +116,7 @@ impl Service {
 
     async fn submit_now(&self, mut submission: Submission) -> Result<Submitted> {
         let mut tx = self.store.read().await?;
-        let validated = match self.examine(&mut tx, &submission).await? {
+        let validated = match self.examine(&mut tx, &submission, &submission.plan_options.going_first).await? {
             Examined::Repeat(operations) => return Ok(Submitted { operations, ..Submitted::default() }),
             Examined::Validated(validated) => validated,
         };
@@ -123,19 +127,20 @@ impl Service {
             stored: validated.stored.as_ref().map(|stored| &stored.set),
             population: &validated.loaded.population,
             survey: survey.as_ref(),
-            wants_prune: submission.prune,
+            pruning: submission.pruning,
         };
         notices.extend(submission.upload.iter().filter(|_| !assessment.is_needless()).flat_map(Upload::notices));
         let PlanOptions { is_dry_run, fingerprint, .. } = &submission.plan_options;
         let mut planned_after = None;
-        if *is_dry_run || fingerprint.is_some() {
+        if *is_dry_run || fingerprint.is_some() || assessment.could_pass_protect() {
             let plan = self.plan_submission(&mut tx, &validated, &submission, assessment.spared()).await?;
             if *is_dry_run {
                 return Ok(Submitted { operations: Vec::new(), notices, plan: Some(plan) });
-            } else if fingerprint.as_ref() != Some(&plan.fingerprint) || validated.blocker.is_some() {
-                Err(Refusal::PlanStale)?;
+            } else if let Some(fingerprint) = fingerprint {
+                plan.check_fingerprint(fingerprint, submission.pruning, validated.turn.blocker.is_some())?;
+                planned_after = Some(latest_change(&mut tx, &submission).await?);
             }
-            planned_after = Some(latest_change(&mut tx, &submission).await?);
+            plan.check_objections()?;
         }
         drop(tx);
         let spared = match assessment.needed() {
@@ -144,7 +149,9 @@ impl Service {
             Needed::Operation => None,
             Needed::OperationThenPrune { spared } => Some(spared),
             Needed::Prune { spared } => {
-                submission.request = submission.request.prune(spared, None).expect("only a manifest is needless");
+                let before = validated.stored.as_ref().map(|stored| &stored.set);
+                submission.request =
+                    submission.request.prune(spared, None, before).expect("only a manifest is needless");
                 submission.id = submission.id.of_prune();
                 None
             }
@@ -170,7 +177,8 @@ impl Service {
         spared: Option<&Targets>,
     ) -> Result<Plan> {
         let (Validated { stored, loaded, start, template, .. }, request) = (validated, &submission.request);
-        let prune = spared.and_then(|spared| request.prune(spared.clone(), None));
+        let prune =
+            spared.and_then(|spared| request.prune(spared.clone(), None, stored.as_ref().map(|stored| &stored.set)));
         let prune = prune
             .map(|prune| resolve(&prune, prune.action(false), &start.set, template, &loaded.circumstances()))
             .transpose()?;
@@ -178,31 +186,44 @@ impl Service {
             Some(id) => planning::previews(tx, stored.as_ref(), id, request).await?,
             None => Default::default(),
         };
-        let mut plan = self.plan(tx, validated.resolved(), prune.as_ref(), previews).await?;
+        let extras = PlanExtras { prune: prune.as_ref(), previews, going_first: &submission.plan_options.going_first };
+        // A manifest that is only to be pruned deploys nothing, whatever is behind.
+        let pruning_only = (submission.pruning == Pruning::Only).then(|| start.without_targets());
+        let mut plan = self
+            .plan(tx, Resolved { start: pruning_only.as_ref().unwrap_or(start), ..validated.resolved() }, extras)
+            .await?;
         if let Change::Apply { rules, .. } = &request.change {
             plan.excluded_accounts = rules.iter().flat_map(|rule| &rule.exclude).collect::<BTreeSet<_>>().len() as u32;
         }
-        plan.caveats.extend(validated.blocker.map(|_| {
+        plan.caveats.extend(validated.turn.blocker.map(|_| {
             "it would wait for other operations, and this is how the instances stand before those".to_owned()
         }));
         Ok(plan)
     }
 
-    async fn examine(&self, tx: &mut Transaction, submission: &Submission) -> Result<Examined> {
+    /// `going_first` is as in [`PlanOptions`]. It is empty for the check that counts, under the write lock.
+    async fn examine(
+        &self,
+        tx: &mut Transaction,
+        submission: &Submission,
+        going_first: &[SetName],
+    ) -> Result<Examined> {
         let Submission { set, driver, request, upload, .. } = submission;
         let Some(stored) = set.find_active(tx).await? else {
             let (Change::Apply { patch, .. }, Some(upload)) = (&request.change, upload) else { Err(set.not_found())? };
-            let (new, loaded) = self.draft(tx, set, *driver, patch, &upload.template).await?;
+            let (new, loaded) = self.draft(tx, set, *driver, patch, &upload.template, request.needs_peers()).await?;
             if sets::find(tx, &new.scope, &new.name, None).await?.is_some() {
                 Err(Refusal::NameTaken(new.name.clone()))?;
             }
-            let start = resolve(request, request.action(true), &new, &upload.template, &loaded.circumstances())?;
+            let circumstances = Circumstances { going_first, ..loaded.circumstances() };
+            let mut start = resolve(request, request.action(true), &new, &upload.template, &circumstances)?;
+            prerequisites::hold_back(tx, request, &mut start, going_first).await?;
             let scope = request.conflict_scope(&new, None);
             return Ok(Examined::Validated(Box::new(Validated {
                 stored: None,
                 loaded,
                 scope,
-                blocker: None,
+                turn: Turn::default(),
                 start,
                 template: upload.template.clone(),
             })));
@@ -213,15 +234,16 @@ impl Service {
             return Ok(Examined::Repeat(earlier));
         }
 
-        if matches!(request.change, Change::Rollback { to: None, .. })
-            && let Some(latest) = operations::latest_change(tx, stored.key, &submission.id).await?
-        {
-            Request::check_default_revision(&operations::request(tx, latest.key).await?)?;
-        }
-        let loaded = LoadedCircumstances::of_request(tx, &self.caches, &stored, request).await?;
+        let standing = match request.needs_peers() {
+            true => Some(standing(tx, &set.caller).await?),
+            false => None,
+        };
+        let loaded = LoadedCircumstances::of_request(tx, &self.caches, &stored, request, standing.as_ref()).await?;
         let scope = request.conflict_scope(&stored.set, loaded.organization.as_deref());
-        let blocker = queueing::blocker(tx, &stored, queueing::NEWEST, &scope).await?;
-        let (mut expected, mut circumstances) = (stored.set.clone(), loaded.circumstances());
+        let turn = queueing::turn(tx, &stored, queueing::NEWEST, request, &scope).await?;
+        let blocker = turn.blocker;
+        let (mut expected, mut circumstances) =
+            (stored.set.clone(), Circumstances { going_first, ..loaded.circumstances() });
         if blocker.is_some() {
             check_queue(tx, &stored, submission).await?;
             if let Some(queued) = queue::expected(tx, stored.key).await? {
@@ -235,9 +257,18 @@ impl Service {
             None => self.caches.templates.get(tx, request.template(&expected, &circumstances)).await?,
         };
         let action = request.action(loaded.population.is_empty() && blocker.is_none());
-        let start = resolve(request, action, &expected, &template, &circumstances)?;
+        let mut start = resolve(request, action, &expected, &template, &circumstances)?;
         authorize_settings(tx, &set.caller, &start.set).await?;
-        Ok(Examined::Validated(Box::new(Validated { stored: Some(stored), loaded, scope, blocker, start, template })))
+        if blocker.is_none() {
+            prerequisites::hold_back(tx, request, &mut start, going_first).await?;
+            start.execution.overtakes = turn.overtakes.clone();
+            if request.is_settings_only && queue::expected(tx, stored.key).await?.is_some() {
+                start.notices.push(
+                    "this goes ahead of a queued change of the set, which may set these settings again".to_owned(),
+                );
+            }
+        }
+        Ok(Examined::Validated(Box::new(Validated { stored: Some(stored), loaded, scope, turn, start, template })))
     }
 
     /// Checks the request again under the write lock, stores it, and starts it if nothing blocks it. With `spared`, a
@@ -250,10 +281,11 @@ impl Service {
     ) -> Result<Vec<OperationView>> {
         let Submission { request, id, traceparent, .. } = submission;
         let stamp = stamp(&submission.set.caller);
-        let Validated { stored, scope, blocker, start, template, loaded } = match self.examine(tx, submission).await? {
-            Examined::Repeat(operations) => return Ok(operations),
-            Examined::Validated(validated) => *validated,
-        };
+        let Validated { stored, scope, turn: Turn { blocker, .. }, start, template, loaded } =
+            match self.examine(tx, submission, &[]).await? {
+                Examined::Repeat(operations) => return Ok(operations),
+                Examined::Validated(validated) => *validated,
+            };
         if let Some(upload) = &submission.upload {
             upload.store(tx).await?;
         }
@@ -269,6 +301,7 @@ impl Service {
             action: start.execution.action,
             request,
             expected,
+            settings: &start.set.settings,
             traceparent,
             scope: &scope,
             blocker,
@@ -278,13 +311,14 @@ impl Service {
             let resolved = Resolved { stored: Some(&stored), loaded: &loaded, start: &start, template: &template };
             starting::start(tx, keys[0], resolved, stamp).await?;
         }
-        if let Some(request) = &spared.and_then(|spared| request.prune(spared, Some(keys[0]))) {
+        if let Some(request) = &spared.and_then(|spared| request.prune(spared, Some(keys[0]), Some(&stored.set))) {
             let new = NewOperation {
                 set: stored.key,
                 id: &id.of_prune(),
                 action: request.action(false),
                 request,
                 expected: None,
+                settings: &start.set.settings,
                 traceparent,
                 scope: &scope,
                 blocker: Some(keys[0]),
@@ -303,7 +337,9 @@ impl Service {
 /// The operations that this very request made when it first came, if it has come before.
 async fn repeated(tx: &mut Transaction, stored: &StoredSet, submission: &Submission) -> Result<Vec<OperationView>> {
     let mut found = Vec::new();
-    for id in [submission.id.clone()].into_iter().chain(submission.prune.then(|| submission.id.of_prune())) {
+    for id in
+        [submission.id.clone()].into_iter().chain((submission.pruning != Pruning::No).then(|| submission.id.of_prune()))
+    {
         let Some(operation) = operations::find(tx, stored.key, &id).await? else { continue };
         let first = operations::request(tx, operation.key).await?;
         submission.request.check_repeats(&submission.id, &first, &id)?;
@@ -314,7 +350,7 @@ async fn repeated(tx: &mut Transaction, stored: &StoredSet, submission: &Submiss
 
 async fn latest_change(tx: &mut Transaction, submission: &Submission) -> Result<Option<OperationKey>> {
     let Some(stored) = submission.set.find_active(tx).await? else { return Ok(None) };
-    Ok(operations::latest_change(tx, stored.key, &submission.id).await?.map(|operation| operation.key))
+    Ok(operations::latest_change(tx, stored.key, &submission.id, None).await?.map(|operation| operation.key))
 }
 
 /// Refuses a request that has to wait, if it may not be queued or the queue is full.
@@ -331,9 +367,17 @@ async fn survey(
     validated: &Validated,
     submission: &Submission,
 ) -> Result<(Option<Survey>, Vec<String>)> {
-    let Validated { stored, loaded: LoadedCircumstances { population, .. }, blocker, start, template, .. } = validated;
+    let Validated {
+        stored,
+        loaded: LoadedCircumstances { population, organization, .. },
+        turn: Turn { blocker, .. },
+        start,
+        template,
+        ..
+    } = validated;
     let Start { set, selection, preferences, .. } = start;
     let mut notices = start.notices.clone();
+    notices.extend(submission.request.target_hints(set, organization.as_deref(), submission.plan_options.is_dry_run));
     if blocker.is_none() && (selection.is_manifest() || !submission.request.preferences.is_empty()) {
         notices.extend(preferences.order_notice(&selection.regions(population)));
     }
@@ -354,7 +398,11 @@ async fn survey(
         check_layers(start, &survey.layers(), template, &mut notices)?;
     }
     if selection.is_manifest() {
-        notices.extend(survey.manifest_notices(if submission.prune { 0 } else { survey.outsiders(population) }));
+        notices.extend(survey.manifest_notices(if submission.pruning == Pruning::No {
+            survey.outsiders(population)
+        } else {
+            0
+        }));
     }
     Ok((Some(survey), notices))
 }

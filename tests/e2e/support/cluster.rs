@@ -104,6 +104,12 @@ impl Cluster {
         Self::start_at(desk, Database::Sqlite).await
     }
 
+    /// Starts what `line` asks of the set, and returns the id of its operation once that waits for approval.
+    pub async fn hold(&self, set: &str, line: &str) -> String {
+        self.ok(&format!("{line} --detach")).await;
+        self.until(set, |operation| operation.waiting_for() == stackfleet_proto::v1::Wait::Approval).await.id
+    }
+
     /// Kills the server, and starts another at the same address.
     pub async fn crash_and_restart(mut self) -> Self {
         self.server.signal(rustix::process::Signal::KILL);

@@ -89,6 +89,20 @@ impl Desk {
         found
     }
 
+    /// The `Value` parameter that each of these accounts' stacks holds in the region `a`, or `-` where there is none.
+    pub fn values(&self, numbers: impl IntoIterator<Item = u32>) -> String {
+        let value = |number| {
+            let resource = self.resource(number, "a", "Thing");
+            resource["Properties"]["Value"].as_str().map_or("-", |both| both.split('/').next().unwrap()).to_owned()
+        };
+        numbers.into_iter().map(value).collect::<Vec<_>>().join(" ")
+    }
+
+    /// Writes `NAME.yaml`, a manifest for [`TEMPLATE`] with these further lines.
+    pub fn manifest(&self, name: &str, lines: &str) {
+        self.write(format!("{name}.yaml"), format!("name: {name}\ntemplate: template.yaml\n{lines}\n"));
+    }
+
     /// Null if there is none.
     pub fn resource(&self, number: u32, region: &str, logical_id: &str) -> Json {
         let is_it =

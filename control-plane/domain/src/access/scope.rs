@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::ids::{AccountId, Region, SetId};
+use crate::ids::{AccountId, Region, SetId, SetName};
+use crate::refusal::Refusal;
 
 /// Whose set it is. Names are unique within a scope.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -40,9 +41,15 @@ impl PermissionModel {
         given.or(names_units.then_some(Self::ServiceManaged))
     }
 
-    /// Whether a set may depend on another in its scope, or take its outputs. Delegated
-    /// administrators work with the service-managed ones, and must not see the rest.
+    /// Whether a set may take the outputs of another in its scope. Delegated administrators work with the
+    /// service-managed sets, and must not read the others through them.
     pub fn may_read(self, source: Self) -> bool {
         self == Self::SelfManaged || source == Self::ServiceManaged
+    }
+
+    /// Refuses a set of this model that takes outputs of the set `source`, which has `model`, unless it may.
+    pub fn check_takes_outputs(self, source: &SetName, model: Self) -> Result<(), Refusal> {
+        let problem = format!("a service-managed set cannot take the outputs of {source}, which is self-managed");
+        if self.may_read(model) { Ok(()) } else { Err(Refusal::invalid("parameters", problem)) }
     }
 }

@@ -1,13 +1,12 @@
 //! What an outcome does to an instance's record, and so what counts as deployed.
 
-use serde::{Deserialize, Serialize};
-
 use super::drift::{DriftStatus, ResourceDrift};
+use super::holding::Deployed;
 use super::outcome::{Failure, Inventory, Outcome, ResultStatus, Verdict};
 use super::state::{DetailedStatus, Instance, InstanceStatus};
 use crate::ids::{Revision, Time};
 use crate::status::Action;
-use crate::values::{Outputs, Values};
+use crate::values::Outputs;
 
 /// What an operation does to an instance's record. `None` keeps what is there.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +33,6 @@ impl InstanceChange {
             (Action::Preview, _) => Self::Nothing,
             (Action::DetectDrift, Verdict::Succeeded) => Self::Checked(DriftStatus::InSync),
             (Action::DetectDrift, Verdict::Drifted) => Self::Checked(DriftStatus::Drifted),
-            (Action::DetectDrift, Verdict::Skipped) => update(None, Detail::SkippedSuspendedAccount),
             (Action::DetectDrift, _)
             | (_, Verdict::Drifted | Verdict::Needless | Verdict::Failed(Failure::Occupied)) => Self::Visited,
             // The instance has no stack of its own, and an update must not create one beside the stack that was to be
@@ -53,6 +51,7 @@ impl InstanceChange {
             },
             (_, Verdict::Failed(Failure::Inoperable)) => update(None, Detail::Inoperable),
             (_, Verdict::Failed(_)) => update(Some(Status::Outdated), Detail::Failed),
+            (_, Verdict::Withheld) => update(Some(Status::Outdated), Detail::Pending),
             (_, Verdict::Skipped) => update(Some(Status::Outdated), Detail::SkippedSuspendedAccount),
         }
     }
@@ -80,33 +79,6 @@ impl InstanceChange {
     }
 }
 
-/// The values that a task gives its stack on top of those of its revision.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TaskValues {
-    pub rule_values: Values,
-    pub overrides: Values,
-}
-
-/// What a stack holds after a task that succeeded.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Deployed {
-    pub revision: Revision,
-    pub values: TaskValues,
-    pub outputs: Outputs,
-}
-
-/// A new state for an instance's record. A field that is `None` keeps what is stored.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct StateUpdate {
-    pub status: Option<InstanceStatus>,
-    pub detail: DetailedStatus,
-    pub reason: String,
-    pub stack_id: Option<String>,
-    pub inventory: Option<Inventory>,
-    pub is_intact: Option<bool>,
-    pub deployed: Option<Deployed>,
-}
-
 /// An [`InstanceChange`] with all the data that has to be stored for it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum RecordChange {
@@ -117,24 +89,78 @@ pub enum RecordChange {
     Nothing,
 }
 
+/// A new state for an instance's record. A field that is `None` keeps what is stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StateUpdate {
+    pub status: Option<InstanceStatus>,
+    pub detail: DetailedStatus,
+    pub reason: String,
+    pub stack_id: Option<String>,
+    pub inventory: Option<Inventory>,
+    /// Whether the operation really worked on the instance, and so is now its last deployment.
+    pub has_run: bool,
+    pub effect: StackEffect,
+}
+
+/// What an operation has done to what a stack holds.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum StackEffect {
+    Untouched,
+    /// An attempt failed or was lost, and may have done any part of its work.
+    Disturbed,
+    /// The stack now holds exactly this, so what an earlier check for drift found no longer stands.
+    Deployed(Deployed, Outputs),
+}
+
+/// How the work on one target came to its outcome.
+pub struct Conclusion {
+    pub outcome: Outcome,
+    /// What the stack holds if the outcome is a success.
+    pub intended: Deployed,
+    /// Whether a worker was lost with this task before the outcome came.
+    pub follows_lost_attempt: bool,
+}
+
 impl RecordChange {
-    /// `values` are those that the task was sent with. They and the outputs count only if it deployed.
-    pub fn new(change: InstanceChange, outcome: Outcome, values: TaskValues, now: Time) -> Self {
+    /// For a target that has an outcome.
+    pub fn after(action: Action, conclusion: Conclusion, now: Time) -> Self {
+        let Conclusion { outcome, intended, follows_lost_attempt } = conclusion;
         let Outcome { verdict, reason, stack_id, outputs, inventory, drifts, .. } = outcome;
-        match change {
-            InstanceChange::Update { status, detail, deployed_revision } => Self::Update(StateUpdate {
-                status,
-                detail,
-                reason,
-                stack_id,
-                inventory: Some(inventory).filter(|inventory| *inventory != Inventory::default()),
-                is_intact: verdict.leaves_intact(),
-                deployed: deployed_revision.map(|revision| Deployed { revision, values, outputs }),
-            }),
+        match InstanceChange::after(action, intended.revision, verdict) {
+            InstanceChange::Update { status, detail, deployed_revision } => {
+                // A later attempt that is skipped or declined knows nothing of what the lost one did.
+                let is_disturbed =
+                    follows_lost_attempt && action != Action::Import || verdict == Verdict::Failed(Failure::Attempted);
+                let effect = match deployed_revision {
+                    Some(_) => StackEffect::Deployed(intended, outputs),
+                    None if is_disturbed => StackEffect::Disturbed,
+                    None => StackEffect::Untouched,
+                };
+                let has_run = effect != StackEffect::Untouched || verdict == Verdict::Failed(Failure::Declined);
+                let inventory = Some(inventory).filter(|inventory| *inventory != Inventory::default());
+                Self::Update(StateUpdate { status, detail, reason, stack_id, inventory, has_run, effect })
+            }
             InstanceChange::Checked(status) => Self::Checked { status, at: now, resources: drifts },
             InstanceChange::Visited => Self::Visited,
             InstanceChange::Remove => Self::Remove,
             InstanceChange::Nothing => Self::Nothing,
+        }
+    }
+
+    /// For a target that was cancelled before it started.
+    pub fn cancelled(action: Action, instance: &Instance, reason: &str) -> Self {
+        match InstanceChange::without_outcome(action, ResultStatus::Cancelled, instance) {
+            InstanceChange::Update { status, detail, .. } => Self::Update(StateUpdate {
+                status,
+                detail,
+                reason: reason.to_owned(),
+                stack_id: None,
+                inventory: None,
+                has_run: false,
+                effect: StackEffect::Untouched,
+            }),
+            InstanceChange::Visited => Self::Visited,
+            _ => Self::Nothing,
         }
     }
 }

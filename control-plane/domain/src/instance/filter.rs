@@ -22,7 +22,7 @@ impl InstanceFilter {
             && self.region.as_ref().is_none_or(|region| *region == instance.region)
             && self.status.is_none_or(|status| status == instance.state.status)
             && self.detail.is_none_or(|detail| detail == instance.state.detail)
-            && self.deployed_revision.is_none_or(|revision| Some(revision) == instance.deployed_revision)
+            && self.deployed_revision.is_none_or(|revision| Some(revision) == instance.holding.revision())
             && self.drift.is_none_or(|drift| drift == instance.drift)
             && self.last_operation.is_none_or(|operation| Some(operation) == instance.state.last_operation)
     }

@@ -4,14 +4,16 @@ mod causes;
 mod change;
 mod drift;
 mod filter;
+mod holding;
 mod observed;
 mod outcome;
 mod state;
 
 pub use self::causes::{Cause, Causes};
-pub use self::change::{Deployed, InstanceChange, RecordChange, StateUpdate, TaskValues};
+pub use self::change::{Conclusion, InstanceChange, RecordChange, StackEffect, StateUpdate};
 pub use self::drift::{Difference, DriftStatus, ResourceDrift, ResourceDriftStatus};
 pub use self::filter::InstanceFilter;
+pub use self::holding::{Deployed, Holding, TaskValues};
 pub use self::observed::ObservedStack;
 pub use self::outcome::{Failure, GateResult, GateStatus, Inventory, Outcome, ResultStatus, StackResource, Verdict};
 pub use self::state::{DetailedStatus, Instance, InstanceState, InstanceStatus};

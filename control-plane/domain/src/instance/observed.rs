@@ -7,7 +7,7 @@ use stackfleet_template::{Template, is_same_template};
 use crate::ids::Digest;
 use crate::refusal::Refusal;
 use crate::set::{Definition, SetPatch};
-use crate::values::{Given, Value, ValueChanges, Values};
+use crate::values::{Given, Value, ValueChanges, ValueSource, Values};
 
 /// What a worker found in a stack, without changing it.
 #[derive(Clone, PartialEq, Eq)]
@@ -26,15 +26,23 @@ impl std::fmt::Debug for ObservedStack {
 
 impl ObservedStack {
     /// The overrides with which the set would deploy this very stack. `body` is the text of `template`.
-    pub fn overrides(&self, definition: &Definition, template: &Template, body: &str) -> Result<Values, Refusal> {
+    pub fn overrides(
+        &self,
+        definition: &Definition,
+        rule_values: &Values,
+        template: &Template,
+        body: &str,
+    ) -> Result<Values, Refusal> {
         if self.template.as_ref().is_some_and(|observed| !is_same_template(observed, body)) {
             return Err(Refusal::invalid("template", "the stack's is not the same as the set's"));
         }
-        let differing = definition.effective(template, &[]).into_iter().filter_map(|(name, value, _)| {
-            let observed =
-                self.values.get(&name).filter(|observed| !value.is_secret() && *observed != value.reveal())?;
-            Some((name, Value::new(observed.clone())))
-        });
+        let differing = definition.effective(template, &[(ValueSource::Rule, rule_values)]).into_iter().filter_map(
+            |(name, value, _)| {
+                let observed =
+                    self.values.get(&name).filter(|observed| !value.is_secret() && *observed != value.reveal())?;
+                Some((name, Value::new(observed.clone())))
+            },
+        );
         Ok(differing.collect())
     }
 

@@ -74,6 +74,8 @@ pub enum Verdict {
     Failed(Failure),
     /// The work was not attempted, and does not count against the failure tolerance.
     Skipped,
+    /// Not attempted, because no release has reached the target yet. It counts as skipped.
+    Withheld,
 }
 
 /// The kind of a failure, which tells whether the stack may have changed.
@@ -87,6 +89,8 @@ pub enum Failure {
     Inoperable,
     /// An import found that the set has another stack in this account and region. That instance is left as it is.
     Occupied,
+    /// A check for drift found no stack to check. That says nothing about the others, so it spends no tolerance.
+    NeverDeployed,
 }
 
 /// Where one target of an operation stands.
@@ -99,17 +103,6 @@ pub enum ResultStatus {
     Failed,
     Cancelled,
     Skipped,
-}
-
-impl Verdict {
-    /// Whether a deployment with this verdict leaves the stack as it should be. `None` means that it is unchanged.
-    pub fn leaves_intact(self) -> Option<bool> {
-        match self {
-            Self::Succeeded => Some(true),
-            Self::Failed(Failure::Attempted) => Some(false),
-            _ => None,
-        }
-    }
 }
 
 impl ResultStatus {
@@ -147,7 +140,7 @@ impl Outcome {
         match self.verdict {
             Verdict::Succeeded | Verdict::Drifted | Verdict::Needless => ResultStatus::Succeeded,
             Verdict::Failed(_) => ResultStatus::Failed,
-            Verdict::Skipped => ResultStatus::Skipped,
+            Verdict::Skipped | Verdict::Withheld => ResultStatus::Skipped,
         }
     }
 }

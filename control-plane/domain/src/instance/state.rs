@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use stackfleet_template::Template;
-
-use super::change::{InstanceChange, TaskValues};
+use super::change::InstanceChange;
 use super::drift::DriftStatus;
+use super::holding::Holding;
 use super::outcome::ResultStatus;
 use crate::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, Time, WaveName};
 use crate::status::Action;
@@ -45,13 +44,9 @@ pub struct Instance {
     pub stack_id: Option<String>,
     pub placement: Placement,
     pub overrides: Values,
-    pub deployed_revision: Option<Revision>,
-    /// The values that the stack was deployed with, on top of those of `deployed_revision`.
-    pub deployed_values: Values,
-    /// The values that its parameters took from other sets' outputs, when the instance was last worked on.
-    pub inputs: Values,
-    /// Whether its stack has been left alone since it was last deployed with success.
-    pub is_intact: bool,
+    /// Whether the overrides were found by an import, and not given by anyone.
+    pub has_imported_overrides: bool,
+    pub holding: Holding,
     pub state: InstanceState,
     pub drift: DriftStatus,
     pub drift_checked_at: Option<Time>,
@@ -65,6 +60,8 @@ pub struct InstanceState {
     pub detail: DetailedStatus,
     pub reason: String,
     pub last_operation: Option<OperationKey>,
+    /// The last operation that tried to change or import its stack. A check, a skip or a cancellation is none.
+    pub last_deployment: Option<OperationKey>,
 }
 
 impl Instance {
@@ -78,27 +75,39 @@ impl Instance {
             stack_id: None,
             placement,
             overrides: Values::default(),
-            deployed_revision: None,
-            deployed_values: Values::default(),
-            inputs: Values::default(),
-            is_intact: false,
+            has_imported_overrides: false,
+            holding: Holding::Nothing,
             state: InstanceState::NEW,
             drift: DriftStatus::NotChecked,
             drift_checked_at: None,
         }
     }
 
-    /// The values that a task would give its stack now, if that task changes no override.
-    pub fn task_values(&self, template: &Template) -> TaskValues {
-        TaskValues {
-            rule_values: self.placement.values.clone(),
-            overrides: self.overrides.clone().declared_by(template),
-        }
+    /// Whether its stack surely holds `revision` and the values that its rules give it, and nothing is due there.
+    pub fn is_up_to_date(&self, revision: Revision) -> bool {
+        self.state.status == InstanceStatus::Current && self.holds_any(|deployed| deployed == revision)
     }
 
-    /// Marks a current instance as outdated if an output that it took from another set has changed.
+    fn holds_any(&self, is_wanted: impl Fn(Revision) -> bool) -> bool {
+        let deployed = self.holding.exactly();
+        deployed.is_some_and(|one| is_wanted(one.revision) && one.values.rule_values == self.placement.values)
+    }
+
+    /// Whether the sets that depend on this one must stay out of its account: it has no sound stack, or its last
+    /// deployment failed.
+    pub fn holds_back_dependants(&self) -> bool {
+        self.holding.exactly().is_none() || self.state.detail == DetailedStatus::Failed
+    }
+
+    /// Whether the sets that this one depends on must not be pruned in its account, because deleting it failed.
+    pub fn holds_back_prerequisites(&self) -> bool {
+        self.state.status == InstanceStatus::Inoperable && self.holding != Holding::Nothing
+    }
+
+    /// Marks the instance as outdated if an output that it took has changed since.
     pub fn note_inputs(&mut self, offered: &Result<Values, String>) {
-        if self.state.status == InstanceStatus::Current && offered.as_ref().is_ok_and(|offered| *offered != self.inputs)
+        let taken = self.holding.last_success().map(|deployed| &deployed.values.inputs);
+        if self.state.status == InstanceStatus::Current && offered.as_ref().is_ok_and(|offered| Some(offered) != taken)
         {
             self.state.status = InstanceStatus::Outdated;
         }
@@ -107,7 +116,7 @@ impl Instance {
     /// Shows that the instance's wave has not begun. It is as it was, and not yet pending.
     pub fn await_wave(&mut self, wave: &WaveName) {
         let standing =
-            self.deployed_revision.map(|revision| format!("on revision {}; ", revision.0)).unwrap_or_default();
+            self.holding.revision().map(|revision| format!("on revision {}; ", revision.0)).unwrap_or_default();
         self.state.reason = format!("{standing}waits for the wave {wave}");
     }
 
@@ -121,10 +130,11 @@ impl Instance {
         }
     }
 
-    /// Marks a current instance as outdated unless its deployed revision is one of `current_revisions`.
+    /// An instance is current only while its stack surely holds one of the set's `current_revisions`, and its values.
     pub fn derive_status(&mut self, current_revisions: &BTreeSet<Revision>) {
-        let has_current_revision = self.deployed_revision.is_some_and(|revision| current_revisions.contains(&revision));
-        if self.state.status == InstanceStatus::Current && !has_current_revision {
+        if self.state.status == InstanceStatus::Current
+            && !self.holds_any(|revision| current_revisions.contains(&revision))
+        {
             self.state.status = InstanceStatus::Outdated;
         }
     }
@@ -137,6 +147,7 @@ impl InstanceState {
         detail: DetailedStatus::Succeeded,
         reason: String::new(),
         last_operation: None,
+        last_deployment: None,
     };
 
     /// An instance that was just listed as a target for the first time.
@@ -145,5 +156,6 @@ impl InstanceState {
         detail: DetailedStatus::Pending,
         reason: String::new(),
         last_operation: None,
+        last_deployment: None,
     };
 }

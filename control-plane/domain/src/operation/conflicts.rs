@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::request::{Change, Request};
-use crate::ids::{AccountId, Region, StackId, UnitId};
+use crate::ids::{AccountId, OperationKey, Region, StackId, UnitId};
 use crate::organization::Organization;
 use crate::set::{Settings, StackSet};
 use crate::targets::{Grid, sorted};
@@ -162,5 +162,47 @@ impl ConflictScope {
                 .map(AccountId::as_str)
         };
         ends().min().zip(ends().max()).unwrap_or(ALL)
+    }
+}
+
+/// An operation that is running on the set of one that is about to start.
+#[derive(Debug, Clone, Copy)]
+pub struct RunningOperation {
+    pub key: OperationKey,
+    /// Whether it is held with nothing in flight.
+    pub can_be_overtaken: bool,
+    /// Whether it conflicts with the one that is about to start.
+    pub conflicts: bool,
+}
+
+/// How an operation gets past a set's held operations, and past all that is queued behind them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Overtaking {
+    /// An operation that is really at work, and that it has to wait for first.
+    pub blocker: Option<OperationKey>,
+    /// The held operations that must stay still while it runs.
+    pub overtakes: Vec<OperationKey>,
+}
+
+impl Request {
+    /// Whether it need not wait for an approval, a bake or a pause: a preview, a check for drift, a change of settings,
+    /// and the arrival of accounts. None of these removes an instance that the held operation has listed.
+    pub fn may_overtake(&self, settings: &Settings) -> bool {
+        self.is_preview
+            || self.is_settings_only && !self.needs_idle_set(settings)
+            || matches!(self.change, Change::DetectDrift | Change::Join(_))
+    }
+
+    /// For a request that [may overtake](Request::may_overtake). It is `None` if nothing is held, and then the request
+    /// takes its turn like any other.
+    pub fn overtaking(&self, running: &[RunningOperation]) -> Option<Overtaking> {
+        let in_the_way = |is_held| {
+            running.iter().filter(move |one| one.conflicts && one.can_be_overtaken == is_held).map(|one| one.key)
+        };
+        running.iter().any(|one| one.can_be_overtaken).then(|| Overtaking {
+            // A change of settings touches no instance, so it waits for nothing, and nothing waits for it.
+            blocker: in_the_way(false).max().filter(|_| !self.is_settings_only),
+            overtakes: in_the_way(true).filter(|_| !self.is_settings_only).collect(),
+        })
     }
 }

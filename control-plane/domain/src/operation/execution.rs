@@ -5,14 +5,15 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use stackfleet_template::Template;
 
+use super::release::{Offer, Reach};
 use super::request::{Change, Request};
 use super::selection::Choice;
 use crate::driver::Driver;
-use crate::feature::{Features, WorkerRequirement};
-use crate::ids::{AccountId, Region, Revision, SetName, StackId};
+use crate::feature::{Feature, Features, WorkerRequirement, is_default};
+use crate::ids::{AccountId, OperationKey, Region, Revision, SetName, StackId};
 use crate::instance::Instance;
 use crate::rollout::Rollout;
-use crate::set::{Cohort, Definition, Settings};
+use crate::set::{Cohort, Definition, Safeguard, Settings, TargetRule};
 use crate::status::Action;
 use crate::values::{ValueChanges, Values};
 
@@ -34,6 +35,23 @@ pub struct Execution {
     pub draft: Option<Definition>,
     /// The revision to return to if the tolerance is exceeded.
     pub(crate) fallback: Option<Revision>,
+    /// Whether it rolls out a release, as opposed to work that follows the releases there are.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_release: bool,
+    /// Whether auto-deployment runs it, for accounts that have joined, moved or become active.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_arrival: bool,
+    /// The releases among which it chooses for each target, newest first. Empty if all get the set's newest.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) reach: Vec<Reach>,
+    /// In a rollback, the target rules that it has brought back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) restored_rules: Option<Vec<TargetRule>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub safeguard: Safeguard,
+    /// The held operations that it went ahead of, and that wait for its end.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overtakes: Vec<OperationKey>,
 }
 
 impl Execution {
@@ -52,7 +70,12 @@ impl Execution {
 
     /// The features that the operation uses.
     pub fn features(&self) -> Features {
-        self.settings.features()
+        let uses_releases = self.chooses_releases() || self.restored_rules.is_some() || !self.overtakes.is_empty();
+        let asks_drivers = !self.safeguard.resource_types.is_empty() && self.action != Action::Delete;
+        (self.settings.features())
+            .with(Feature::Releases, uses_releases)
+            .with(Feature::Protect, self.safeguard != Safeguard::default())
+            .with(Feature::ProtectResources, asks_drivers)
     }
 
     pub(crate) fn set_imports(&mut self, stacks: &[StackId]) {
@@ -68,14 +91,14 @@ impl Execution {
 
     /// The revision that the work on an instance is about. Drift is measured against what it was given.
     pub fn revision_for(&self, instance: &Instance) -> Revision {
-        instance.deployed_revision.filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
+        instance.holding.revision().filter(|_| self.action == Action::DetectDrift).unwrap_or(self.revision)
     }
 
     /// Narrows a preview to the targets that have been deployed, since it stores nothing and cannot ask about a stack
     /// that does not exist. For other actions `choice` stands.
     pub fn narrow(&self, choice: Choice, instance: Option<&Instance>) -> Choice {
         match self.action {
-            Action::Preview if choice.is_target() && instance.is_some_and(|one| one.deployed_revision.is_some()) => {
+            Action::Preview if choice.is_target() && instance.is_some_and(|one| one.holding.revision().is_some()) => {
                 Choice::Include
             }
             Action::Preview => Choice::Leave,
@@ -89,13 +112,16 @@ impl Execution {
         Some(Request::new(Change::Rollback { to: Some(to), only_from: Some(self.revision) }))
     }
 
-    /// All the explicit values that an instance would be deployed with.
-    pub fn values_for(&self, instance: &Instance, definition: &Definition, template: &Template) -> Values {
-        definition
-            .values
-            .under(&instance.placement.values)
-            .under(&self.overrides_after(&instance.overrides, template))
-            .declared_by(template)
+    /// All the explicit values that an instance would be deployed with. `definition` and `template` are the offer's.
+    pub fn values_for(
+        &self,
+        instance: &Instance,
+        offer: &Offer,
+        definition: &Definition,
+        template: &Template,
+    ) -> Values {
+        let overrides = self.overrides_after(&instance.overrides, template);
+        definition.values.under(&offer.rule_values).under(&overrides).declared_by(template)
     }
 
     /// Whether its work needs the outputs of other sets as they are now.

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use stackfleet_template::Template;
+
 use crate::access::PermissionModel;
 use crate::ids::{SetName, StackId, UnitId};
 use crate::instance::{Failure, ObservedStack, Outcome, Verdict};
 use crate::refusal::Refusal;
-use crate::set::{Circumstances, StackSet};
+use crate::set::{Circumstances, Rules, StackSet};
 use crate::targets::{AccountFilter, Audience, Grid, IfMissing, Targets, check_regions};
 
 const MAX_STACKS: usize = 10_000;
@@ -17,6 +19,7 @@ pub(super) fn import_targets(
     stacks: &[StackId],
     units: &[UnitId],
     set: &StackSet,
+    template: &Template,
     circumstances: &Circumstances<'_>,
 ) -> Result<Targets, Refusal> {
     let (context, organization) = (set.target_context(circumstances), circumstances.organization);
@@ -29,6 +32,9 @@ pub(super) fn import_targets(
         Audience { accounts: Vec::new(), units: units.to_vec(), filter: Some(AccountFilter::None) }
             .check("import", &context)?;
     }
+    // An imported instance gets the values of the rules that cover it, so that later changes to them reach it.
+    let rules =
+        circumstances.releases.rules().map_or_else(|| set.rules.clone(), |rules| Rules::of_manifest(rules, template));
     let (mut places, mut groups) = (BTreeSet::new(), BTreeMap::<_, Vec<_>>::new());
     for stack in stacks.iter().collect::<BTreeSet<_>>() {
         let (account, region) = (stack.account(), stack.region());
@@ -48,12 +54,14 @@ pub(super) fn import_targets(
                 "account {account} is not a member under any of the organizational units that were named"
             )));
         }
-        groups.entry((region, unit)).or_default().push(account);
+        let values = rules.values_at(&account, &region, organization).unwrap_or_default();
+        groups.entry((region, unit, values)).or_default().push(account);
     }
     Targets::new(
         groups
             .into_iter()
-            .map(|((region, unit), accounts)| Grid {
+            .map(|((region, unit, values), accounts)| Grid {
+                values,
                 unit: unit.cloned(),
                 ..Grid::new(accounts, &[region], IfMissing::Create)
             })

@@ -31,11 +31,28 @@ pub struct Assessment<'a> {
     pub population: &'a Population,
     /// What the request would pick. `None` if the instances were not looked at, as when it has to wait in a queue.
     pub survey: Option<&'a Survey>,
-    /// Whether the caller wants the instances outside a manifest's targets deleted.
-    pub wants_prune: bool,
+    pub pruning: Pruning,
+}
+
+/// Whether the caller wants the instances outside a manifest's targets deleted.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Pruning {
+    #[default]
+    No,
+    /// Once the manifest has been applied with success.
+    Afterwards,
+    /// The manifest has been applied by an earlier request, and nothing is to be deployed again.
+    Only,
 }
 
 impl Assessment<'_> {
+    /// Whether the request has to be planned, to see that the set's `protect` allows it.
+    pub fn could_pass_protect(&self) -> bool {
+        let execution = &self.start.execution;
+        let prunes = self.spared().is_some() && execution.safeguard.limits_deletes();
+        self.stored.is_some() && (prunes || execution.counts_deletes() || execution.watches_resources())
+    }
+
     /// Only a manifest can be needless: when the set already matches it, and none of its targets is behind.
     /// Any other request starts an operation even then, as it does in AWS.
     pub fn is_needless(&self) -> bool {
@@ -47,7 +64,7 @@ impl Assessment<'_> {
     /// The targets that a prune must leave, unless no prune is wanted or it is known to have nothing to delete.
     pub fn spared(&self) -> Option<&Targets> {
         let may_have_outsiders = self.survey.is_none_or(|survey| survey.outsiders(self.population) > 0);
-        self.start.selection.targets().filter(|_| self.wants_prune && may_have_outsiders)
+        self.start.selection.targets().filter(|_| self.pruning != Pruning::No && may_have_outsiders)
     }
 
     pub fn needed(&self) -> Needed {
@@ -56,7 +73,7 @@ impl Assessment<'_> {
             let has_question = !self.is_needless() && self.stored.is_some() && self.request.deploys();
             return if has_question { Needed::Operation } else { Needed::Nothing };
         }
-        match (self.is_needless(), self.spared().cloned()) {
+        match (self.is_needless() || self.pruning == Pruning::Only, self.spared().cloned()) {
             (true, None) => Needed::Nothing,
             (true, Some(spared)) => Needed::Prune { spared },
             (false, None) => Needed::Operation,

@@ -3,17 +3,20 @@
 use super::request::{Change, Request};
 use crate::ids::{OperationId, OperationKey};
 use crate::refusal::Refusal;
+use crate::set::StackSet;
 use crate::status::OperationStatus;
 use crate::targets::Targets;
 
 impl Request {
-    /// The prune that goes with this manifest, or `None` if this is no manifest. It starts once the operation
-    /// `after` has succeeded. It has the manifest's preferences, and no waves.
-    pub fn prune(&self, spared: Targets, after: Option<OperationKey>) -> Option<Self> {
+    /// The prune that goes with this manifest, or `None` if this is no manifest. It starts once the operation `after`
+    /// has succeeded. It has the manifest's preferences and allowance, and no waves. `before` is the set as it was.
+    pub fn prune(&self, spared: Targets, after: Option<OperationKey>, before: Option<&StackSet>) -> Option<Self> {
         let Change::Apply { rules, .. } = &self.change else { return None };
         Some(Self {
             preferences: self.preferences.clone(),
             disable_rollback: self.disable_rollback,
+            allowance: self.allowance,
+            earlier_protect: before.map(|set| set.settings.protect.clone()).unwrap_or_default(),
             ..Self::new(Change::Prune { rules: rules.clone(), spared, after })
         })
     }

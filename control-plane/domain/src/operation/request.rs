@@ -5,12 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::auto_deployment::Movement;
 use super::retry::Retry;
 use crate::access::PermissionModel;
+use crate::feature::{Feature, Features, is_default};
 use crate::ids::{Digest, OperationKey, Revision, StackId, UnitId};
 use crate::refusal::Refusal;
-use crate::set::{AutoDeployment, Circumstances, Preferences, SetPatch, StackSet, TargetRule, Wave};
+use crate::set::{
+    Allowance, AutoDeployment, Circumstances, Preferences, Protect, Releases, SetPatch, Settings, StackSet, TargetRule,
+    Wave,
+};
 use crate::status::Action;
-use crate::targets::{TargetSpec, Targets};
-use crate::values::ValueChanges;
+use crate::targets::{TargetSpec, Targets, accounts_in_words, sorted};
+use crate::values::{Given, ValueChanges};
 
 const MAX_QUEUED: usize = 20_000;
 
@@ -27,6 +31,14 @@ pub struct Request {
     pub waves: Option<Vec<Wave>>,
     /// Only asks the drivers what the change would do.
     pub is_preview: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allowance: Allowance,
+    /// For an update: it changes the set's settings, and deploys nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_settings_only: bool,
+    /// For a prune: the set's `protect` before the manifest that it follows, which may have loosened it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub earlier_protect: Protect,
 }
 
 /// What a request asks to be done to a set or its instances.
@@ -117,33 +129,110 @@ impl Change {
 
 impl Request {
     pub fn new(change: Change) -> Self {
-        Self { change, preferences: Preferences::default(), disable_rollback: None, waves: None, is_preview: false }
+        Self {
+            change,
+            preferences: Preferences::default(),
+            disable_rollback: None,
+            waves: None,
+            is_preview: false,
+            allowance: Allowance::default(),
+            is_settings_only: false,
+            earlier_protect: Protect::default(),
+        }
     }
 
-    /// Refuses a rollback that names no revision, if the set's latest change was an automatic rollback. The previous
-    /// revision is then the failed one, which the user would unknowingly deploy everywhere.
-    pub fn check_default_revision(latest_change: &Self) -> Result<(), Refusal> {
-        let Change::Rollback { only_from: Some(failed), .. } = latest_change.change else { return Ok(()) };
-        let problem =
-            format!("the set has already gone back from revision {}, which failed; name one with --revision", failed.0);
-        Err(Refusal::invalid("revision", problem))
+    /// Has an update deploy nothing if it names no targets and gives only settings.
+    pub fn sparing_stacks(self) -> Self {
+        let is_settings_only =
+            matches!(&self.change, Change::UpdateSet { patch, targets: None } if patch.gives_only_settings());
+        Self { is_settings_only, ..self }
     }
 
-    /// The revision that a rollback restores when the set is on `latest`, or `None` if this is no rollback.
-    pub fn restores(&self, latest: Revision) -> Option<Revision> {
+    /// The features that a server must know to carry the request out.
+    pub fn features(&self) -> Features {
+        let protect = self.patch().and_then(|patch| patch.protect.as_ref()).unwrap_or(&self.earlier_protect);
+        Features::NONE.with(Feature::Protect, *protect != Protect::default())
+    }
+
+    /// Whether the control plane made the request, so that nobody is there to be refused.
+    pub(super) fn is_unattended(&self) -> bool {
+        matches!(self.change, Change::Join(_) | Change::Leave { .. } | Change::Rollback { only_from: Some(_), .. })
+    }
+
+    pub fn is_rollback(&self) -> bool {
+        matches!(self.change, Change::Rollback { .. }) && !self.is_preview
+    }
+
+    /// Whether it must be checked against the other sets of its scope.
+    pub fn needs_peers(&self) -> bool {
+        let takes_output = |given: &Given| matches!(given, Given::Value(value) if value.output().is_some());
+        let has_sources = |patch: &SetPatch, rules: &[TargetRule]| {
+            patch.values.iter().any(|changes| changes.keep_others || changes.given.values().any(takes_output))
+                || rules.iter().any(|rule| rule.values.sources().next().is_some())
+        };
+        self.patch().is_some_and(SetPatch::names_dependencies)
+            || matches!(&self.change, Change::Apply { patch, rules } if patch.values.is_none() || patch.depends_on.is_none() || has_sources(patch, rules))
+    }
+
+    /// Its own preferences, or else those that a set with these `settings` gives it.
+    pub fn preferences_in(&self, settings: &Settings) -> Preferences {
+        if self.is_preview {
+            return Preferences::for_reading();
+        }
+        let named = [&self.preferences, &settings.default_preferences].into_iter().find(|one| !one.is_empty());
+        named.cloned().or_else(|| self.change.movement().map(Movement::preferences)).unwrap_or_default()
+    }
+
+    /// What the request is to do, in words.
+    pub fn intent(&self) -> String {
+        let retaining = |retains: bool| if retains { ", and retain their stacks" } else { " and their stacks" };
+        let intent = match &self.change {
+            _ if self.is_settings_only => "change the set's settings, and deploy nothing".to_owned(),
+            Change::UpdateSet { targets: None, .. } => "update the set, and deploy to all its instances".to_owned(),
+            Change::UpdateSet { targets: Some(targets), .. } => format!("update the set, and deploy to {targets}"),
+            Change::Apply { .. } => "apply a manifest, and deploy to the targets that are behind".to_owned(),
+            Change::CreateInstances { targets, .. } => format!("create instances in {targets}"),
+            Change::UpdateInstances { targets, .. } => format!("update the instances in {targets}"),
+            Change::DeleteInstances { targets, retain_stacks } => {
+                format!("delete the instances in {targets}{}", retaining(*retain_stacks))
+            }
+            Change::Prune { .. } => "delete the instances outside a manifest's targets, and their stacks".to_owned(),
+            Change::DetectDrift => "check every stack for drift".to_owned(),
+            Change::Rollback { to: Some(to), .. } => format!("roll back to revision {}", to.0),
+            Change::Rollback { to: None, .. } => "roll back to the last good release".to_owned(),
+            Change::Retry(retry) => {
+                format!("retry what failed or was cancelled in {}", accounts_in_words(&retry.targets.all_accounts()))
+            }
+            Change::Import { stacks, .. } => {
+                format!("import stacks in {}", accounts_in_words(&sorted(stacks.iter().map(StackId::account))))
+            }
+            Change::Join(movement) => {
+                format!("deploy to {}, for a change in the organization", accounts_in_words(&movement.accounts()))
+            }
+            Change::Leave { movement, retain_stacks } => format!(
+                "delete the instances in {}{}",
+                accounts_in_words(&movement.accounts()),
+                retaining(*retain_stacks)
+            ),
+        };
+        if self.is_preview { format!("ask the drivers what it would change to {intent}") } else { intent }
+    }
+
+    /// The earlier revision that a rollback would give the set, if there is one.
+    pub fn restores(&self, releases: &Releases) -> Option<Revision> {
         let Change::Rollback { to, .. } = self.change else { return None };
-        Some(to.unwrap_or(Revision(latest.0 - 1)))
+        to.or_else(|| Some(releases.last_good().ok()?.revision))
     }
 
     /// The template that the set will have.
     pub fn template<'a>(&'a self, set: &'a StackSet, circumstances: &Circumstances<'a>) -> &'a Digest {
-        let restored = self.restores(set.revision).and_then(|revision| circumstances.history.get(&revision));
+        let restored = self.restores(circumstances.releases).and_then(|revision| circumstances.history.get(&revision));
         self.patch().and_then(|patch| patch.template.as_ref()).unwrap_or(&restored.unwrap_or(&set.definition).template)
     }
 
     /// Whether it creates or updates stacks, which is what drivers can preview.
     pub fn deploys(&self) -> bool {
-        matches!(self.real_action(false), Action::Create | Action::Update)
+        !self.is_settings_only && matches!(self.real_action(false), Action::Create | Action::Update)
     }
 
     /// Whether later requests must be checked against the set as this one will leave it.

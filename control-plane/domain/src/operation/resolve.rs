@@ -3,19 +3,24 @@
 //! This runs twice: at submission, to refuse at once what is wrong, and when the operation starts,
 //! against the set as the operations before it left it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use stackfleet_template::Template;
 
 use super::execution::Execution;
 use super::import::import_targets;
+use super::release::reach_of;
 use super::request::{Change, Request};
+use super::rollback::Rollback;
 use super::selection::Selection;
 use crate::access::PermissionModel;
-use crate::ids::Revision;
+use crate::ids::SetName;
+use crate::organization::Organization;
 use crate::refusal::Refusal;
 use crate::rollout::Rollout;
-use crate::set::{Amount, Circumstances, Cohort, ConcurrencyMode, Preferences, Rules, StackSet, TargetRule, Wave};
+use crate::set::{
+    Amount, Circumstances, Cohort, ConcurrencyMode, Preferences, Rules, Safeguard, StackSet, TargetRule, Wave,
+};
 use crate::status::Action;
 use crate::targets::{IfMissing, Population, Targets};
 use crate::values::Values;
@@ -32,6 +37,11 @@ pub struct Start {
 }
 
 impl Start {
+    /// The same, but with no target to work on.
+    pub fn without_targets(&self) -> Self {
+        Self { selection: Selection::Named(Targets::default()), ..self.clone() }
+    }
+
     /// A new rollout for the operation, which has yet to list its targets.
     pub fn rollout(&self, population: &Population) -> Rollout {
         let (cohorts, regions) = (&self.execution.cohorts, self.selection.regions(population));
@@ -45,6 +55,22 @@ impl Start {
             &regions,
             &sizes,
         )
+    }
+
+    /// The sets that must have succeeded in an account before the operation of `request` deploys there.
+    pub fn prerequisites(&self, request: &Request) -> BTreeSet<&SetName> {
+        if !matches!(request.change, Change::Apply { .. } | Change::Retry(_) | Change::Join(_)) || !request.deploys() {
+            return BTreeSet::new();
+        }
+        // A self-managed set keeps no rules, so only the selection has those of its manifest.
+        let of_rules = self
+            .selection
+            .targets()
+            .into_iter()
+            .flat_map(|targets| &targets.grids)
+            .flat_map(|grid| grid.values.sources());
+        let declared = self.set.settings.depends_on.iter().map(|id| &id.name);
+        declared.chain(self.set.sources()).chain(of_rules).filter(|name| **name != self.set.name).collect()
     }
 }
 
@@ -63,11 +89,10 @@ pub fn resolve(
         Some(patch) => before.patched(patch, template, circumstances, &mut notices)?,
         None => before.clone(),
     };
-    if let (Change::Rollback { only_from, .. }, Some(to)) = (&request.change, request.restores(before.revision)) {
-        if only_from.is_some_and(|failed| failed != before.revision) {
-            return Err(Refusal::invalid("rollback", "nothing was done, because the set has been changed again since"));
-        }
-        set = before.rolled_back(to, template, circumstances)?;
+    let mut rollback = None;
+    if let Change::Rollback { to, only_from } = request.change {
+        let resolved = Rollback::resolve(to, only_from, before, template, circumstances, &mut notices)?;
+        (set, rollback) = (resolved.set, Some((resolved.selection, resolved.rules)));
     }
     if set.settings.permission_model == PermissionModel::ServiceManaged {
         circumstances.trusted()?;
@@ -81,7 +106,17 @@ pub fn resolve(
         ));
     }
     let is_revised = set.revision != before.revision;
-    let selection = select(&request.change, &mut set, is_revised, template, circumstances, &mut notices)?;
+    let (selection, restored_rules) = match rollback {
+        Some(resolved) => resolved,
+        None => (select(request, &mut set, is_revised, template, circumstances, &mut notices)?, None),
+    };
+    if selection.is_manifest() && set.settings.permission_model == PermissionModel::ServiceManaged {
+        set.declare_sources(&before.settings.depends_on, circumstances)?;
+    }
+    let is_release = request.is_release(circumstances.releases);
+    let gives_releases = request.deploys() || action == Action::Import;
+    let protects = [&before.settings.protect, &set.settings.protect, &request.earlier_protect];
+    let protects = protects.into_iter().filter(|_| matches!(action, Action::Create | Action::Update | Action::Delete));
 
     let mut execution = Execution {
         action,
@@ -93,9 +128,13 @@ pub fn resolve(
         held_back: BTreeMap::new(),
         cohorts: cohorts(request, &set, circumstances)?,
         draft: request.is_preview.then(|| set.definition.clone()),
-        fallback: Some(before.revision).filter(|_| {
-            is_revised && set.settings.rollback_on_failure && request.patch().is_some() && action == Action::Update
-        }),
+        fallback: request.fallback(&set, is_revised, circumstances.releases).filter(|_| action == Action::Update),
+        is_release: is_release && !request.is_preview,
+        is_arrival: matches!(request.change, Change::Join(_)),
+        reach: if gives_releases && !is_release { reach_of(circumstances.releases) } else { Vec::new() },
+        restored_rules,
+        safeguard: Safeguard::new(protects, request.allowance, request.is_unattended()),
+        overtakes: Vec::new(),
     };
     execution.settings.disable_rollback = request.disable_rollback.unwrap_or(set.settings.disable_rollback);
     match &request.change {
@@ -120,29 +159,19 @@ pub fn resolve(
     }
     let regions = selection.regions(circumstances.population);
     notices.extend(execution.cohorts.iter().filter_map(|cohort| cohort.miss_notice(&regions, selection.targets())));
-    Ok(Start { preferences: preferences(request, &execution), set, execution, selection, notices })
+    Ok(Start { preferences: request.preferences_in(&execution.settings), set, execution, selection, notices })
 }
 
 fn cohorts(request: &Request, set: &StackSet, circumstances: &Circumstances<'_>) -> Result<Vec<Cohort>, Refusal> {
-    let of_set = request.patch().map(|_| &set.settings.waves);
+    let of_set = request.patch().filter(|_| !request.is_settings_only).map(|_| &set.settings.waves);
     let waves = request.waves.as_ref().or(of_set).filter(|_| !request.is_preview).map_or(&[][..], Vec::as_slice);
     Wave::check(waves, circumstances.organization)?;
     Ok(Wave::cohorts(waves, circumstances.organization))
 }
 
-fn preferences(request: &Request, execution: &Execution) -> Preferences {
-    if request.is_preview {
-        return Preferences::for_reading();
-    }
-    let named = [&request.preferences, &execution.settings.default_preferences]
-        .into_iter()
-        .find(|preferences| !preferences.is_empty());
-    named.cloned().or_else(|| request.change.movement().map(|movement| movement.preferences())).unwrap_or_default()
-}
-
 /// Works out which instances a change selects, and updates the target rules that `set` remembers.
 fn select(
-    change: &Change,
+    request: &Request,
     set: &mut StackSet,
     is_revised: bool,
     template: &Template,
@@ -150,7 +179,8 @@ fn select(
     notices: &mut Vec<String>,
 ) -> Result<Selection, Refusal> {
     let Circumstances { organization, population, .. } = *circumstances;
-    Ok(match change {
+    Ok(match &request.change {
+        _ if request.is_settings_only => Selection::Named(Targets::default()),
         Change::UpdateSet { targets, .. } => Selection::Operable(
             targets
                 .as_ref()
@@ -178,18 +208,12 @@ fn select(
             Selection::Named(resolved)
         }
         Change::DetectDrift => Selection::All,
-        Change::Rollback { to, .. } => {
-            let alike = set.revisions_like_this(circumstances);
-            let before = Revision(set.revision.0 - u32::from(is_revised) - 1);
-            Selection::OffRevision { revision: to.unwrap_or(before), alike }
+        Change::Rollback { .. } => unreachable!("a rollback has its selection when it is resolved"),
+        Change::Retry(retry) => {
+            retry.selection(request.is_release(circumstances.releases), set, template, circumstances)?
         }
-        // An instance that was deployed again after its delete failed is wanted, so the retry must not delete it.
-        Change::Retry(retry) => Selection::Unsuccessful {
-            targets: retry.targets.clone(),
-            since: retry.overtaken.filter(|_| retry.action == Action::Delete),
-        },
         Change::Import { stacks, units, .. } => {
-            let resolved = import_targets(stacks, units, set, circumstances)?;
+            let resolved = import_targets(stacks, units, set, template, circumstances)?;
             set.rules.remember(&resolved)?;
             Selection::Named(resolved)
         }
@@ -232,11 +256,6 @@ fn apply(
     }
     // A new revision reports suspended accounts as skipped. Without one there is nothing new to report, so they are
     // left out.
-    let known = organization.filter(|_| !is_revised);
-    let resting = known
-        .into_iter()
-        .flat_map(|known| known.accounts().keys().filter(|id| known.is_suspended(id)))
-        .cloned()
-        .collect();
+    let resting = organization.filter(|_| !is_revised).map(Organization::suspended).unwrap_or_default();
     Ok(Selection::Behind { targets, revision: set.revision, resting })
 }

@@ -3,13 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use stackfleet_template::Template;
 
 use super::execution::Execution;
 use super::request::{Change, Request};
+use super::selection::Selection;
+use crate::feature::is_default;
 use crate::ids::{AccountId, OperationKey, Region};
 use crate::refusal::Refusal;
 use crate::rollout::Rollout;
-use crate::set::{Preferences, Wave};
+use crate::set::{Circumstances, Preferences, Rules, StackSet, StepKind, Wave};
 use crate::status::Action;
 use crate::targets::{Grid, IfMissing, Targets};
 use crate::values::ValueChanges;
@@ -23,10 +26,14 @@ pub struct Retry {
     pub(crate) targets: Targets,
     pub(crate) overrides: Option<ValueChanges>,
     pub(crate) retain_stacks: bool,
+    /// The operation that is retried. Servers of the first release did not note it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) original: Option<OperationKey>,
 }
 
 /// An operation that has ended, and that someone wants retried.
 pub struct Retried<'a> {
+    pub key: OperationKey,
     /// The operation's key, if another operation has changed the set since.
     pub overtaken: Option<OperationKey>,
     pub execution: &'a Execution,
@@ -39,7 +46,7 @@ pub struct Retried<'a> {
 impl Request {
     /// Makes this request a retry of an operation that has ended. Options that it leaves out are the original's.
     pub fn retrying(self, original: Retried<'_>) -> Result<Self, Refusal> {
-        let Retried { overtaken, execution, preferences, rollout, unsuccessful } = original;
+        let Retried { key, overtaken, execution, preferences, rollout, unsuccessful } = original;
         let invalid = |problem| Err(Refusal::invalid("operation", problem));
         if !matches!(execution.action, Action::Create | Action::Update | Action::Delete) {
             return invalid("only a create, an update or a delete can be retried; request this one again");
@@ -55,6 +62,7 @@ impl Request {
         Ok(Self {
             change: Change::Retry(Retry {
                 overtaken,
+                original: Some(key),
                 action: execution.action,
                 targets: Targets::new(grids)?,
                 overrides,
@@ -65,5 +73,30 @@ impl Request {
             waves: self.waves.or_else(|| Some(Wave::of_cohorts(&execution.cohorts))),
             ..self
         })
+    }
+}
+
+impl Retry {
+    /// `is_release` says that the retry goes on with the set's newest release.
+    pub(super) fn selection(
+        &self,
+        is_release: bool,
+        set: &StackSet,
+        template: &Template,
+        circumstances: &Circumstances<'_>,
+    ) -> Result<Selection, Refusal> {
+        // Once this succeeds, the release counts as having reached everyone. So it must also go to the instances that
+        // arrived since, or that were given the release before it in the meantime.
+        let newest = circumstances.releases.newest();
+        if let Some(release) =
+            newest.filter(|release| is_release && release.has_waves && release.kind != StepKind::Narrowed)
+        {
+            let rules =
+                release.rules.as_ref().filter(|_| release.is_manifest).map(|rules| Rules::of_manifest(rules, template));
+            return Selection::lagging(set, rules.as_ref(), circumstances.organization);
+        }
+        // An instance that was deployed again after its delete failed is wanted, so the retry must not delete it.
+        let since = self.overtaken.filter(|_| self.action == Action::Delete);
+        Ok(Selection::Unsuccessful { targets: self.targets.clone(), since })
     }
 }

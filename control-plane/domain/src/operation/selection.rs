@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
+use crate::feature::{Feature, Features, is_default};
 use crate::ids::{AccountId, OperationKey, Region, Revision};
-use crate::instance::{DetailedStatus, Instance, InstanceStatus};
+use crate::instance::{Deployed, DetailedStatus, Holding, Instance, InstanceStatus};
+use crate::organization::Organization;
 use crate::refusal::Refusal;
+use crate::set::{Rules, StackSet};
 use crate::targets::{IfMissing, Placement, Population, Targets};
 
 /// The rule by which an operation picks its instances.
@@ -51,6 +54,16 @@ pub enum Selection {
     OffRevision {
         revision: Revision,
         alike: BTreeSet<Revision>,
+        /// Where the rollback brings other target rules back, what those give each target.
+        #[serde(default, skip_serializing_if = "is_default")]
+        placements: Option<Targets>,
+    },
+    /// The instances that do not hold `revision` and their rules' values, among the targets `within` if there are any.
+    /// Those in the accounts `resting`, which are in ascending order, are left out.
+    Lagging {
+        within: Option<Targets>,
+        revision: Revision,
+        resting: Vec<AccountId>,
     },
 }
 
@@ -66,22 +79,49 @@ pub enum Choice {
     /// Store this placement, and include the instance.
     Move(Placement),
     Create(Placement),
+    /// As `Restore`, and store this placement too.
+    RestoreAs(Placement),
 }
 
 impl Choice {
     pub fn is_target(&self) -> bool {
-        !matches!(self, Self::Leave | Self::Relabel(_) | Self::Restore)
+        !matches!(self, Self::Leave | Self::Relabel(_) | Self::Restore | Self::RestoreAs(_))
     }
 
     fn catch_up(instance: &Instance, placement: Placement, revision: Revision, is_resting: bool) -> Self {
-        let is_current =
-            instance.state.status == InstanceStatus::Current && instance.deployed_revision == Some(revision);
+        let is_current = instance.is_up_to_date(revision);
         let is_due = placement.values != instance.placement.values || !(is_current || is_resting);
         match (is_due && instance.state.status != InstanceStatus::Inoperable, placement == instance.placement) {
             (true, true) => Self::Include,
             (true, false) => Self::Move(placement),
             (false, true) => Self::Leave,
             (false, false) => Self::Relabel(placement),
+        }
+    }
+
+    /// For a rollback to `revision`, whose definition the revisions `alike` share. `placement` is present if the
+    /// rollback changes the values of the instance's rules.
+    fn go_back(
+        instance: &Instance,
+        placement: Option<Placement>,
+        revision: Revision,
+        alike: &BTreeSet<Revision>,
+    ) -> Self {
+        let wanted = &placement.as_ref().unwrap_or(&instance.placement).values;
+        let (is_due, is_restored) = match &instance.holding {
+            _ if instance.state.status == InstanceStatus::Inoperable => (false, false),
+            Holding::Nothing | Holding::Unknown { last: None } => (false, false),
+            Holding::Unknown { last: Some(_) } => (true, false),
+            Holding::Exactly(Deployed { revision: deployed, values, .. }) if alike.contains(deployed) => {
+                let has_rule_values = values.rule_values == *wanted;
+                (!has_rule_values, has_rule_values && values.overrides == instance.overrides)
+            }
+            Holding::Exactly(deployed) => (deployed.revision > revision, false),
+        };
+        match (is_due, is_restored) {
+            (true, _) => placement.map_or(Self::Include, Self::Move),
+            (false, true) => placement.map_or(Self::Restore, Self::RestoreAs),
+            (false, false) => placement.map_or(Self::Leave, Self::Relabel),
         }
     }
 }
@@ -96,7 +136,7 @@ impl Selection {
     pub fn targets(&self) -> Option<&Targets> {
         match self {
             Self::All | Self::Outside(_) | Self::OffRevision { .. } => None,
-            Self::Operable(targets) => targets.as_ref(),
+            Self::Operable(targets) | Self::Lagging { within: targets, .. } => targets.as_ref(),
             Self::Named(targets)
             | Self::Behind { targets, .. }
             | Self::Unsuccessful { targets, .. }
@@ -123,7 +163,7 @@ impl Selection {
         let Some((placement, if_missing)) = found else { return Ok(Choice::Leave) };
         let Some(instance) = instance else {
             return match (if_missing, self) {
-                (IfMissing::Ignore, _) => Ok(Choice::Leave),
+                (IfMissing::Ignore, _) | (_, Self::Lagging { .. }) => Ok(Choice::Leave),
                 (_, Self::Arrived { named, .. }) if !named.contains(account, region) => Ok(Choice::Leave),
                 (IfMissing::Create, _) => Ok(Choice::Create(placement)),
                 (IfMissing::Refuse, _) => {
@@ -147,19 +187,23 @@ impl Selection {
                 let state = &instance.state;
                 include_if(
                     matches!(state.detail, Failed | Cancelled | Inoperable)
-                        && since.is_none_or(|key| state.last_operation == Some(key)),
+                        && since.is_none_or(|key| {
+                            state.last_deployment.or(state.last_operation) <= Some(key)
+                                || state.last_operation == Some(key)
+                        }),
                 )
             }
-            Self::OffRevision { revision, alike } => match instance.deployed_revision {
-                Some(deployed) if instance.state.status != InstanceStatus::Inoperable => {
-                    let is_alike = instance.is_intact && alike.contains(&deployed);
-                    match is_alike && instance.deployed_values == stored.values.under(&instance.overrides) {
-                        true => Choice::Restore,
-                        false => include_if(!instance.is_intact || !is_alike && deployed > *revision),
-                    }
-                }
-                _ => Choice::Leave,
-            },
+            Self::OffRevision { revision, alike, placements } => {
+                let restored = placements.as_ref().and_then(|targets| targets.find(account, region));
+                let placement = restored.map(|(restored, _)| Placement { values: restored.values, ..stored.clone() });
+                Choice::go_back(instance, placement.filter(|placement| placement != stored), *revision, alike)
+            }
+            Self::Lagging { revision, resting, .. } => include_if(
+                !instance.is_up_to_date(*revision)
+                    && instance.state.status != InstanceStatus::Inoperable
+                    && !stored.is_departed
+                    && resting.binary_search(account).is_err(),
+            ),
             Self::Operable(_) => include_if(instance.state.status != InstanceStatus::Inoperable),
             Self::Outside(targets) => include_if(!targets.contains(account, region)),
             Self::Behind { revision, resting, .. } => {
@@ -188,13 +232,9 @@ impl Selection {
         })
     }
 
-    /// Gives the instance the placement that it would have as a target, for work that stores none.
+    /// Gives the instance the placement that it would have as a target, for a preview, which stores none.
     pub fn rehearse(&self, instance: &mut Instance) {
-        if let Some((placement, _)) = self
-            .targets()
-            .filter(|_| self.is_manifest())
-            .and_then(|targets| targets.find(&instance.account, &instance.region))
-        {
+        if let Ok(Choice::Move(placement)) = self.choose(&instance.account, &instance.region, Some(instance)) {
             instance.placement = placement;
         }
     }
@@ -211,5 +251,41 @@ impl Selection {
             None => population.get(region).copied().unwrap_or(0),
         };
         self.regions(population).iter().map(size).collect()
+    }
+
+    /// The instances of `set` that lack its newest release, and that `rules` cover if there are any.
+    pub(super) fn lagging(
+        set: &StackSet,
+        rules: Option<&Rules>,
+        organization: Option<&Organization>,
+    ) -> Result<Self, Refusal> {
+        let within = rules.map(|rules| rules.targets(set.settings.permission_model, organization)).transpose()?;
+        let resting = organization.map(Organization::suspended).unwrap_or_default();
+        Ok(Self::Lagging { within: within.map(|(targets, _)| targets), revision: set.revision, resting })
+    }
+
+    /// Which of the instances that arrived while a release with this selection was held it has to reach.
+    pub fn for_arrivals(&self, set: &StackSet, organization: Option<&Organization>) -> Result<Self, Refusal> {
+        match self {
+            Self::Behind { .. } | Self::Lagging { within: Some(_), .. } => {
+                Self::lagging(set, Some(&set.rules), organization)
+            }
+            Self::Operable(None) | Self::Lagging { .. } => Self::lagging(set, None, organization),
+            _ => Ok(Self::Named(Targets::default())),
+        }
+    }
+
+    /// Whether the `operation` with this selection must leave the instance, whatever it would choose. A prune leaves
+    /// what auto-deployment has deployed since the prune was requested, because no plan could have shown that.
+    pub fn spares(&self, instance: &Instance, operation: OperationKey) -> bool {
+        matches!(self, Self::Outside(_)) && instance.state.last_deployment > Some(operation)
+    }
+
+    /// The features that a server must know to list its targets.
+    pub fn features(&self) -> Features {
+        Features::NONE.with(
+            Feature::Releases,
+            matches!(self, Self::Lagging { .. } | Self::OffRevision { placements: Some(_), .. }),
+        )
     }
 }

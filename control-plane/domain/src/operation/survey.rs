@@ -72,7 +72,7 @@ impl Survey {
     pub fn manifest_notices(&self, outsiders_left: u64) -> Vec<String> {
         [
             (outsiders_left, "outside the manifest's targets, and left alone; --prune deletes them"),
-            (self.overridden, "with overrides from `instances update`, which win over the manifest"),
+            (self.overridden, "with overrides from `instances update` or an import, which win over the manifest"),
             (self.inoperable, "inoperable after a failed delete or import, and left alone"),
         ]
         .into_iter()

@@ -1,14 +1,16 @@
 //! What one attempt does with one instance: run a task on a worker, or settle it at once.
 
+use serde::{Deserialize, Serialize};
 use stackfleet_template::Template;
 
 use super::execution::Execution;
+use super::release::{ChosenRelease, Offer};
 use crate::access::PermissionModel;
-use crate::ids::StackId;
-use crate::instance::{Failure, Instance, InstanceStatus, Outcome, Verdict};
+use crate::ids::{OperationKey, StackId};
+use crate::instance::{Deployed, Failure, Instance, InstanceStatus, Outcome, ResultStatus, TaskValues, Verdict};
 use crate::organization::Organization;
 use crate::status::Action;
-use crate::values::Values;
+use crate::values::{Value, Values};
 
 /// A task fails after losing this many workers, since it may be what kills them.
 pub const MAX_ATTEMPTS: u32 = 5;
@@ -22,8 +24,12 @@ pub struct Attempt<'a> {
     pub instance: &'a Instance,
     /// The attempt's number, from 1. It rises only when a worker is lost.
     pub number: u32,
-    /// The template of the revision that [`Execution::revision_for`] gives for the instance.
+    /// What [`Execution::offer`] gives the instance.
+    pub offer: &'a Offer,
+    /// The template of the offer's revision.
     pub template: &'a Template,
+    /// The template of the operation's own revision, against which its overrides were checked.
+    pub newest_template: &'a Template,
     /// What the parameters that take other sets' outputs come to now, or why one cannot be read.
     pub inputs: Result<Values, String>,
     pub organization: Option<&'a Organization>,
@@ -32,50 +38,136 @@ pub struct Attempt<'a> {
 /// What one attempt does: run a task on a worker, or settle the target at once.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Work {
-    /// Store `overrides` and `inputs` on the instance, and send a worker `values` to lay over the revision's.
-    /// `overrides` includes any that the template does not declare. Those are dropped only once the task succeeds, so
-    /// that a rollback still finds them.
-    Run { stack_name: String, overrides: Values, inputs: Values, values: Values, is_current: bool },
+    Run(Run),
     /// The outcome is known without a worker.
     Settle(Outcome),
+}
+
+/// A task for a worker.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Run {
+    pub stack_name: String,
+    /// The values to lay over those of the offer's revision.
+    pub values: Values,
+    /// What the stack will hold if the task succeeds.
+    pub sent: Sent,
+    /// Whether the stack is known to hold just that already.
+    pub is_current: bool,
+    /// The instance's overrides from now on. They include any that the template does not declare, so that a rollback
+    /// still finds them.
+    overrides: Values,
+    /// Whether those that the template does not declare are to be dropped once the task succeeds.
+    pub drops_overrides: bool,
+}
+
+/// What a task was sent with, beyond what its operation says.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sent {
+    pub values: TaskValues,
+    pub release: Option<ChosenRelease>,
+}
+
+impl Sent {
+    /// For a task that a server of the first release leased. That server stored the values on the instance.
+    pub fn from_record(instance: &Instance, inputs: Values, template: &Template) -> Self {
+        let (rule_values, overrides) =
+            (instance.placement.values.clone(), instance.overrides.clone().declared_by(template));
+        Self { values: TaskValues { rule_values, overrides, inputs }, release: None }
+    }
 }
 
 impl Execution {
     /// Decides what one attempt does with its instance.
     pub fn work(&self, attempt: Attempt<'_>) -> Work {
-        let Attempt { instance, number: attempt, template, inputs, organization } = attempt;
-        if let Some((verdict, reason)) = self.known_outcome(instance, attempt, organization) {
+        let Attempt { instance, number, offer, template, newest_template, inputs, organization } = attempt;
+        if let Some((verdict, reason)) = self.known_outcome(instance, number, organization) {
             return Work::Settle(Outcome::new(verdict, &reason));
+        } else if offer.is_withheld {
+            let reason =
+                "no release has reached it yet; it is deployed when its wave opens, or when the release is retried";
+            return Work::Settle(Outcome::new(Verdict::Withheld, reason));
         }
-        let inputs = match inputs
-            .and_then(|inputs| inputs.check_each(template).map(|()| inputs).map_err(|refusal| refusal.to_string()))
-        {
-            _ if !self.takes_inputs() => instance.inputs.clone(),
+        let checked =
+            |inputs: Values| inputs.check_each(template).map(|()| inputs).map_err(|refusal| refusal.to_string());
+        let deployed = instance.holding.last_success().map(|deployed| &deployed.values);
+        let inputs = match inputs.and_then(checked) {
+            _ if !self.takes_inputs() => deployed.map(|values| values.inputs.clone()).unwrap_or_default(),
             Ok(inputs) => inputs,
             Err(reason) => return Work::Settle(Outcome::new(Verdict::Failed(Failure::Declined), &reason)),
         };
-        let (overrides, values) = match self.action {
-            Action::DetectDrift => (instance.overrides.clone(), instance.deployed_values.clone()),
+        let overrides = self.stored_overrides(instance, offer, newest_template);
+        let values = match deployed {
+            Some(deployed) if self.action == Action::DetectDrift => deployed.clone(),
             _ => {
-                let overrides = self.overrides_after(&instance.overrides, template);
-                (
-                    instance.overrides.undeclared_by(template).under(&overrides),
-                    instance.placement.values.under(&overrides),
-                )
+                // The values of an earlier release's rules have not met their template yet.
+                let is_raw = offer.rule_values != instance.placement.values;
+                let rule_values =
+                    if is_raw { offer.rule_values.clone().declared_by(template) } else { offer.rule_values.clone() };
+                TaskValues { rule_values, overrides: overrides.clone().declared_by(template), inputs }
             }
         };
+        let merged = values.merged().declared_by(template);
+        let holds_these =
+            |held: &Deployed| held.revision == offer.revision && held.values.merged().declared_by(template) == merged;
         let stack_name =
             self.import_at(&instance.account, &instance.region).map_or(instance.stack_name.as_str(), StackId::name);
-        let values = values.declared_by(template);
-        let has_these = instance.deployed_revision == Some(self.revision)
-            && instance.deployed_values.clone().declared_by(template) == values
-            && instance.inputs == inputs;
-        Work::Run {
+        Work::Run(Run {
             stack_name: stack_name.to_owned(),
+            is_current: self.action != Action::Preview
+                && instance.state.status == InstanceStatus::Current
+                && instance.holding.exactly().is_some_and(holds_these),
+            values: merged,
+            sent: Sent { values, release: offer.release },
+            drops_overrides: offer.revision == self.revision && !overrides.undeclared_by(template).is_empty(),
             overrides,
-            values: values.under(&inputs).declared_by(template),
-            inputs,
-            is_current: has_these && self.action != Action::Preview && instance.state.status == InstanceStatus::Current,
+        })
+    }
+
+    /// The overrides to store for an instance once its `work` is decided, if they are to change.
+    pub fn overrides_to_store(
+        &self,
+        instance: &Instance,
+        work: &Work,
+        offer: &Offer,
+        newest_template: &Template,
+    ) -> Option<Values> {
+        let overrides = match work {
+            _ if self.action.is_read_only() => return None,
+            Work::Run(run) => run.overrides.clone(),
+            // A skipped instance keeps the new overrides, to deploy when its turn comes.
+            Work::Settle(outcome) if outcome.status() == ResultStatus::Skipped && self.changes_overrides() => {
+                self.stored_overrides(instance, offer, newest_template)
+            }
+            Work::Settle(_) => return None,
+        };
+        (overrides != instance.overrides || instance.has_imported_overrides && self.changes_overrides())
+            .then_some(overrides)
+    }
+
+    /// The overrides that the instance keeps once this operation has come to it.
+    fn stored_overrides(&self, instance: &Instance, offer: &Offer, newest_template: &Template) -> Values {
+        if self.action == Action::DetectDrift {
+            return instance.overrides.clone();
+        }
+        let all = instance
+            .overrides
+            .undeclared_by(newest_template)
+            .under(&self.overrides_after(&instance.overrides, newest_template));
+        if !instance.has_imported_overrides || self.changes_overrides() {
+            return all;
+        }
+        // An import had to note each value that the set did not give. Once a rule gives it, the rule takes over.
+        let is_own = |(name, value): &(&str, &Value)| {
+            offer.rule_values.get(name).is_none_or(|ruled| ruled.reveal() != value.reveal())
+        };
+        all.iter().filter(is_own).map(|(name, value)| (name.to_owned(), value.clone())).collect()
+    }
+
+    /// What a stack holds once the task that this operation, `key`, `sent` it has succeeded.
+    pub fn intended(&self, key: OperationKey, Sent { values, release }: Sent) -> Deployed {
+        match release {
+            Some(ChosenRelease { operation, revision }) => Deployed { revision, release: operation, values },
+            None => Deployed { revision: self.revision, release: self.is_release.then_some(key), values },
         }
     }
 
@@ -127,8 +219,8 @@ impl Execution {
                     "the instance is inoperable; delete it again, or delete it and retain its stack".to_owned(),
                 )
             }
-            Action::DetectDrift if instance.deployed_revision.is_none() => {
-                failed(Failure::Declined, "it has never been deployed".to_owned())
+            Action::DetectDrift if instance.holding.revision().is_none() => {
+                failed(Failure::NeverDeployed, "it has never been deployed".to_owned())
             }
             _ => None,
         }

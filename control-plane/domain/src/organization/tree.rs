@@ -120,4 +120,9 @@ impl Organization {
         }
         turnover
     }
+
+    /// The suspended accounts, in ascending order.
+    pub(crate) fn suspended(&self) -> Vec<AccountId> {
+        self.accounts.keys().filter(|id| self.is_suspended(id)).cloned().collect()
+    }
 }

@@ -1,8 +1,8 @@
 //! The difference between two states of one stack: its parameters and its resources.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use stackfleet_template::{ResourceChange, ResourceEffect, Side, Template, compare};
+use stackfleet_template::{ResourceChange, ResourceEffect, Side, Template, compare, resources_of};
 
 use crate::ids::Region;
 use crate::set::Definition;
@@ -15,6 +15,10 @@ pub struct Changes {
     pub parameters: Vec<(String, Option<String>, Option<String>)>,
     pub resources: Vec<ResourceChange>,
     pub remarks: Vec<String>,
+    /// The logical ids of the removed resources that stay in the cloud, by their deletion policy.
+    pub retained: BTreeSet<String>,
+    /// The resources that would or might be destroyed, by logical id, each with the type that it has now.
+    pub destroyed: BTreeMap<String, String>,
 }
 
 /// A stack's definition, and the values that are laid over it.
@@ -37,11 +41,48 @@ impl Changes {
     pub fn between(before: Deployment<'_>, after: Deployment<'_>) -> Self {
         let mut changes = Self::of_values(Some(before), Some(after));
         changes.add_resources(Some(before), Some(after), None);
+        changes.note_fates(before, None);
         changes
     }
 
     pub(super) fn destroys(&self) -> bool {
-        self.resources.iter().any(|change| matches!(change.effect, ResourceEffect::Remove | ResourceEffect::Replace))
+        !self.destroyed.is_empty()
+    }
+
+    /// Works out which of the removed and replaced resources are destroyed, in a stack that holds `before`.
+    pub(super) fn note_fates(&mut self, before: Deployment<'_>, region: Option<&Region>) {
+        let is_lost =
+            |change: &&ResourceChange| matches!(change.effect, ResourceEffect::Remove | ResourceEffect::Replace);
+        let lost: Vec<_> = self.resources.iter().filter(is_lost).collect();
+        if lost.is_empty() {
+            return;
+        }
+        let (values, place) = (before.effective(), region.map(|region| (region.as_str(), region.partition())));
+        let existing = resources_of(Side { template: before.template, values: &values.revealed() }, place);
+        for ResourceChange { effect, logical_id, type_name, .. } in lost {
+            match existing.get(logical_id) {
+                Some(found) if found.is_retained && *effect == ResourceEffect::Remove => {
+                    _ = self.retained.insert(logical_id.clone())
+                }
+                found => {
+                    _ = self
+                        .destroyed
+                        .insert(logical_id.clone(), found.map_or(type_name, |found| &found.type_name).clone())
+                }
+            }
+        }
+    }
+
+    /// For the deletion of a stack in which an attempt failed: it may also hold any resource of `attempted`.
+    pub(super) fn add_leftovers(&mut self, attempted: Deployment<'_>, region: &Region) {
+        let mut theirs = Self::default();
+        theirs.add_resources(Some(attempted), None, Some(region));
+        theirs.resources.retain(|change| !self.resources.iter().any(|own| own.logical_id == change.logical_id));
+        theirs.note_fates(attempted, Some(region));
+        self.resources
+            .extend(theirs.resources.into_iter().map(|change| ResourceChange { is_uncertain: true, ..change }));
+        self.retained.extend(theirs.retained);
+        self.destroyed.extend(theirs.destroyed);
     }
 
     pub(super) fn of_values(before: Option<Deployment<'_>>, after: Option<Deployment<'_>>) -> Self {
@@ -60,6 +101,8 @@ impl Changes {
         Self {
             parameters: parameters.collect(),
             resources: Vec::new(),
+            retained: BTreeSet::new(),
+            destroyed: BTreeMap::new(),
             remarks: Vec::from_iter(
                 tags.map(|_| "the stack's tags change, and so do those of its resources".to_owned()),
             ),

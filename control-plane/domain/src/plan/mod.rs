@@ -2,8 +2,9 @@
 
 mod changes;
 mod planner;
+mod protection;
 mod summary;
 
 pub use self::changes::{Changes, Deployment};
-pub use self::planner::{PlannedChange, PlannedTarget, Planner, Preview};
+pub use self::planner::{PlannedChange, PlannedRevisions, PlannedTarget, Planner, Preview};
 pub use self::summary::{Effect, Group, Members, Plan};

@@ -1,5 +1,6 @@
 //! What an operation would do, for people to read first. It asks the same rules that the operation will.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{Hash, Hasher};
 
@@ -8,9 +9,9 @@ use stackfleet_template::{ResourceChange, Template};
 
 use super::changes::{Changes, Deployment};
 use super::summary::{Effect, Group, Members, Plan};
-use crate::ids::{Region, Revision};
-use crate::instance::{Instance, Outcome, Verdict};
-use crate::operation::{Attempt, Execution, Start, Work};
+use crate::ids::{Region, Revision, SetName};
+use crate::instance::{Holding, Instance, Outcome, Verdict};
+use crate::operation::{Attempt, Execution, Offer, Run, Start, Work};
 use crate::set::{Definition, StackSet};
 use crate::status::Action;
 use crate::values::Values;
@@ -33,15 +34,22 @@ pub struct PlannedTarget<'a> {
 
 /// The request that is being planned, and the set as it stands.
 pub struct PlannedChange<'a> {
-    /// The set as it stands, or `None` if the request creates it.
+    /// `None` if the request creates the set.
     pub before: Option<&'a StackSet>,
     /// How many instances the set has.
     pub instances: u32,
     pub start: &'a Start,
-    /// The template of the set in `start`.
-    pub template: &'a Template,
-    /// The definition and template of each of [`Planner::revisions`].
-    pub revisions: &'a BTreeMap<Revision, (&'a Definition, &'a Template)>,
+    /// The sets that the same run changes first. They may not exist until then.
+    pub going_first: &'a [SetName],
+    pub revisions: PlannedRevisions<'a>,
+}
+
+/// The definitions that a plan compares, each with its template.
+pub struct PlannedRevisions<'a> {
+    /// The operation's own revision, and its definition. In a plan that is not stored yet.
+    pub own: (Revision, &'a Definition, &'a Template),
+    /// Each of [`Planner::revisions`].
+    pub stored: BTreeMap<Revision, (&'a Definition, &'a Template)>,
 }
 
 /// All that decides what happens to a target, but for its account.
@@ -56,15 +64,19 @@ struct Case {
     is_disturbed: bool,
 }
 
-/// Builds a dry run from the targets, one by one. It keeps each distinct case rather than each instance.
+/// Builds a plan. It takes the targets one by one, and keeps each distinct case and not each instance.
 #[derive(Default)]
 pub struct Planner {
-    cases: BTreeMap<(Case, Option<Preview>), Members>,
+    /// Each case with the revision that it would get, and with what the driver said of it.
+    cases: BTreeMap<(Case, Revision, Option<Preview>), Members>,
     existing: u32,
+    deletes: u32,
     digest: Fingerprint,
+    /// Once the prune's targets have begun: the digest of all before them, and one of them alone.
+    parts: Option<(Fingerprint, Fingerprint)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Fingerprint(Sha256);
 
 impl Hasher for Fingerprint {
@@ -82,8 +94,8 @@ impl Planner {
     pub fn note(&mut self, execution: &Execution, target: PlannedTarget<'_>) {
         let PlannedTarget { attempt, exists, preview } = target;
         let instance @ Instance { account, region, .. } = attempt.instance;
-        let deployed =
-            instance.deployed_revision.map(|revision| (revision, instance.deployed_values.under(&instance.inputs)));
+        let deployed = instance.holding.last_success().map(|deployed| (deployed.revision, deployed.values.merged()));
+        let Offer { revision, release, .. } = *attempt.offer;
         let (mut before, mut after, mut reason) = (None, None, String::new());
         let effect = match (execution.work(attempt), execution.action) {
             _ if execution.retain_stacks => Effect::Release,
@@ -97,75 +109,65 @@ impl Planner {
                 before = deployed;
                 Effect::Delete
             }
-            (Work::Run { values, .. }, Action::Create | Action::Update) => {
+            (Work::Run(Run { values, .. }), Action::Create | Action::Update) => {
                 (before, after) = (deployed, Some(values));
                 if before.is_some() { Effect::Update } else { Effect::Create }
             }
         };
-        let is_disturbed = after.is_some() && !instance.is_intact && (before.is_some() || instance.stack_id.is_some());
+        let is_disturbed =
+            (after.is_some() || effect == Effect::Delete) && matches!(instance.holding, Holding::Unknown { .. });
+        self.deletes += u32::from(execution.action == Action::Delete && !execution.retain_stacks);
         let case = Case { effect, reason, region: region.clone(), before, after, is_disturbed };
         (account, &case).hash(&mut self.digest);
+        release.inspect(|_| revision.hash(&mut self.digest));
+        self.parts.iter_mut().for_each(|(_, of_prune)| (account, &case).hash(of_prune));
         self.existing += u32::from(exists);
         let preview = preview.filter(|_| effect == Effect::Update);
-        self.cases.entry((case, preview)).or_default().add(region, 1, [(account.clone(), region.clone())]);
+        self.cases.entry((case, revision, preview)).or_default().add(region, 1, [(account.clone(), region.clone())]);
     }
 
-    /// The deployed revisions whose definitions [`Planner::finish`] needs.
-    pub fn revisions(&self) -> BTreeSet<Revision> {
-        self.cases.keys().filter_map(|(case, _)| Some(case.before.as_ref()?.0)).collect()
+    /// Says that the targets from now on are those of the prune that follows the request's own operation.
+    pub fn begin_prune(&mut self) {
+        self.parts = Some((self.digest.clone(), Fingerprint::default()));
     }
 
-    /// Builds the plan. Its fingerprint is a plain hash that covers secrets, so the caller must key it before showing
-    /// it.
-    pub fn finish(mut self, change: PlannedChange<'_>) -> Plan {
-        let PlannedChange { before, instances, start, template, revisions } = change;
-        let Start { set, preferences, execution, .. } = start;
-        let identity = before.map(|before| (before.uuid, before.revision));
-        let terms =
-            (identity, set.driver, &set.definition, &execution.settings, &set.rules, preferences, &execution.cohorts);
-        self.digest.write(&serde_json::to_vec(&terms).expect("stored types have only strings as keys"));
+    /// The stored revisions that the targets hold or would get. `own` is the operation's.
+    pub fn revisions(&self, own: Revision) -> BTreeSet<Revision> {
+        let held = self.cases.keys().filter_map(|(case, ..)| Some(case.before.as_ref()?.0));
+        held.chain(self.cases.keys().map(|(_, revision, _)| *revision).filter(|revision| *revision != own)).collect()
+    }
+
+    /// The targets in groups to which the same would happen. Those that lose something come first.
+    pub fn groups(self, revisions: &PlannedRevisions<'_>) -> Vec<Group> {
         let mut groups = BTreeMap::<_, Members>::new();
-        for (index, ((case, preview), members)) in self.cases.into_iter().enumerate() {
-            let was = case.before.as_ref().and_then(|(revision, values)| {
-                revisions.get(revision).map(|&(definition, template)| Deployment { definition, template, values })
-            });
-            let will_be =
-                case.after.as_ref().map(|values| Deployment { definition: &set.definition, template, values });
-            let mut changes = Changes::of_values(was, will_be);
-            match preview {
-                Some(Ok(resources)) => changes.resources = resources,
-                _ if index >= MOST_COMPARISONS => {
-                    changes.remarks.push("there are too many different cases to compare resources".to_owned())
-                }
-                failed => {
-                    changes.add_resources(was, will_be, Some(&case.region));
-                    changes.remarks.extend(
-                        failed.and_then(Result::err).map(|reason| format!("the driver could not say: {reason}")),
-                    );
-                }
-            }
-            changes.remarks.extend(
-                case.is_disturbed
-                    .then(|| "its last deployment failed, so it may differ from what is compared here".to_owned()),
-            );
+        for (index, ((case, revision, preview), members)) in self.cases.into_iter().enumerate() {
+            let changes = case.changes(revision, preview, revisions, index < MOST_COMPARISONS);
             groups.entry((case.effect, case.reason, changes)).or_default().add(
                 &case.region,
                 members.count(),
                 members.named,
             );
         }
-        let mut groups: Vec<_> = groups
-            .into_iter()
-            .map(|((effect, reason, changes), members)| Group { effect, reason, changes, members })
-            .collect();
+        let group = |((effect, reason, changes), members)| Group { effect, reason, changes, members };
+        let mut groups: Vec<_> = groups.into_iter().map(group).collect();
         groups.sort_by_key(|group| {
-            (
-                group.effect != Effect::Delete,
-                !group.changes.destroys(),
-                group.effect,
-                std::cmp::Reverse(group.members.count()),
-            )
+            (group.effect != Effect::Delete, !group.changes.destroys(), group.effect, Reverse(group.members.count()))
         });
+        groups
+    }
+
+    /// The plan's fingerprints are plain hashes that cover secrets, so the caller must key them before they are shown.
+    pub fn finish(mut self, change: PlannedChange<'_>) -> Plan {
+        let PlannedChange { before, instances, start, going_first, revisions } = change;
+        let Start { set, preferences, execution, .. } = start;
+        let identity = before.map(|before| (before.uuid, before.revision));
+        // A set that goes first may not exist yet when the plan is made, and does when the plan is applied.
+        let mut settings = execution.settings.clone();
+        settings.depends_on.retain(|id| !going_first.contains(&id.name));
+        let terms = (identity, set.driver, &set.definition, &settings, &set.rules, preferences, &execution.cohorts);
+        let terms = serde_json::to_vec(&terms).expect("stored types have only strings as keys");
+        let whole = std::mem::take(&mut self.digest);
+        let (of_deploy, of_prune) = self.parts.take().unwrap_or_else(|| (whole.clone(), Fingerprint::default()));
         let differences = before.into_iter().flat_map(|before| {
             let settings = set
                 .settings
@@ -177,10 +179,63 @@ impl Planner {
         Plan {
             creates_set: before.is_none(),
             set_changes: differences.collect(),
-            groups,
+            deletes: self.deletes,
             untouched: instances.saturating_sub(self.existing),
-            fingerprint: hex::encode(self.digest.0.finalize()),
+            groups: self.groups(&revisions),
+            fingerprint: whole.ending_with(&terms),
+            deploy_fingerprint: of_deploy.ending_with(&terms),
+            prune_fingerprint: of_prune.ending_with(set.name.as_str().as_bytes()),
             ..Plan::default()
         }
+    }
+}
+
+impl Fingerprint {
+    fn ending_with(mut self, terms: &[u8]) -> String {
+        self.write(terms);
+        hex::encode(self.0.finalize())
+    }
+}
+
+impl Case {
+    /// `revision` is the one that the target would get. Without `may_compare`, only a preview can name resources.
+    fn changes(
+        &self,
+        revision: Revision,
+        preview: Option<Preview>,
+        revisions: &PlannedRevisions<'_>,
+        may_compare: bool,
+    ) -> Changes {
+        let stored = |revision, values| {
+            revisions.stored.get(&revision).map(|&(definition, template)| Deployment { definition, template, values })
+        };
+        let (own, definition, template) = revisions.own;
+        let offered = |values| {
+            if revision == own { Some(Deployment { definition, template, values }) } else { stored(revision, values) }
+        };
+        let was = self.before.as_ref().and_then(|(revision, values)| stored(*revision, values));
+        let will_be = self.after.as_ref().and_then(offered);
+        let mut changes = Changes::of_values(was, will_be);
+        match preview {
+            Some(Ok(resources)) => changes.resources = resources,
+            _ if !may_compare => {
+                changes.remarks.push("there are too many different cases to compare resources".to_owned())
+            }
+            failed => {
+                changes.add_resources(was, will_be, Some(&self.region));
+                changes
+                    .remarks
+                    .extend(failed.and_then(Result::err).map(|reason| format!("the driver could not say: {reason}")));
+            }
+        }
+        was.inspect(|was| changes.note_fates(*was, Some(&self.region)));
+        if self.is_disturbed {
+            changes.remarks.push("its last deployment failed, so it may differ from what is compared here".to_owned());
+            if self.effect == Effect::Delete && may_compare {
+                let values = &was.map(|was| was.values.clone()).unwrap_or_default();
+                changes.add_leftovers(Deployment { definition, template, values }, &self.region);
+            }
+        }
+        changes
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::changes::Changes;
 use crate::ids::{AccountId, Region, WaveName};
-use crate::operation::Start;
+use crate::operation::{Pruning, Start};
+use crate::refusal::Refusal;
 use crate::rollout::AccountPage;
 use crate::targets::Population;
 
@@ -21,6 +22,13 @@ pub struct Plan {
     pub waves: Vec<(WaveName, u32)>,
     pub caveats: Vec<String>,
     pub fingerprint: String,
+    /// For a manifest that is applied and pruned in two requests: the fingerprint of each part.
+    pub deploy_fingerprint: String,
+    pub prune_fingerprint: String,
+    /// Why the set's `protect` would refuse the request, or hold it for approval.
+    pub objections: Vec<String>,
+    /// The targets of its deleting operation, whether or not each delete could be tried.
+    pub deletes: u32,
 }
 
 /// Instances to which the same would happen.
@@ -65,6 +73,13 @@ impl Members {
 }
 
 impl Plan {
+    /// Refuses a request that was given the `fingerprint` of an earlier plan, unless this plan is still that one.
+    /// If the request `has_to_wait`, nobody can say what it will do.
+    pub fn check_fingerprint(&self, fingerprint: &str, pruning: Pruning, has_to_wait: bool) -> Result<(), Refusal> {
+        let own = if pruning == Pruning::Only { &self.prune_fingerprint } else { &self.fingerprint };
+        if own == fingerprint && !has_to_wait { Ok(()) } else { Err(Refusal::PlanStale) }
+    }
+
     /// Counts the `targets` of each wave, by listing them into a rollout that is never stored.
     pub fn note_waves(&mut self, start: &Start, population: &Population, targets: &BTreeMap<Region, Vec<AccountId>>) {
         let mut rollout = start.rollout(population);

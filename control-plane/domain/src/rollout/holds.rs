@@ -1,12 +1,12 @@
-//! What holds a rollout back besides its window: a pause, a bake or an approval.
+//! What holds a rollout back besides its window. Each reason is a [`Hold`], and a rollout may have several at once.
 
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::progress::{Counts, Lane, Position, Rollout};
+use super::progress::{Counts, Halt, Lane, Position, Rollout};
 use crate::ids::{Time, WaveName};
-use crate::set::{Preferences, Wave};
+use crate::set::{Preferences, Safeguard, Wave};
 
 /// One wave of a rollout.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,25 @@ pub enum Hold {
     Bake(WaveName),
     #[strum(to_string = "the wave {0} needs approval")]
     Approval(WaveName),
+    /// An automatic operation would pass the set's `protect`, for this reason.
+    #[strum(to_string = "it needs approval, because {0}")]
+    Confirmation(String),
+    /// Operations that went ahead while it was held have yet to end.
+    #[strum(to_string = "an operation that went ahead of it has not ended")]
+    Overtaken,
+}
+
+/// An approval that the whole operation needs before it starts anything.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Confirmation {
+    reason: String,
+    pub approved_by: Option<String>,
+}
+
+impl Hold {
+    pub fn wave(&self) -> Option<&WaveName> {
+        if let Self::Bake(wave) | Self::Approval(wave) = self { Some(wave) } else { None }
+    }
 }
 
 impl Stage {
@@ -48,34 +67,74 @@ impl Stage {
 impl Rollout {
     /// The index of the first wave that has unfinished targets.
     pub(super) fn current_stage(&self) -> Option<usize> {
-        self.lanes.iter().find(|lane| lane.finished() < lane.total).map(|lane| lane.stage)
+        self.lanes.iter().filter(|lane| lane.finished() < lane.total).map(|lane| lane.stage).min()
     }
 
     pub(super) fn lanes_of(&self, stage: usize) -> impl Iterator<Item = &Lane> + Clone {
         self.lanes.iter().filter(move |lane| lane.stage == stage)
     }
 
-    /// What holds the rollout back now, if anything. A wave with no targets does not bake, but its approval is still
-    /// needed, since that guards all that follows.
-    pub fn hold(&self) -> Option<Hold> {
-        let current = self.current_stage().filter(|_| self.halt.is_none() && self.listing.is_none())?;
-        if self.is_paused {
-            return Some(Hold::Pause);
-        }
-        self.hold_before(current)
+    /// All that holds the rollout now. It starts nothing until each is lifted.
+    pub fn holds(&self) -> impl Iterator<Item = Hold> + use<> {
+        let current = self.current_stage().filter(|_| self.halt.is_none() && self.listing.is_none());
+        let unconfirmed = self.confirmation.as_ref().filter(|one| one.approved_by.is_none());
+        let own = current.map(|current| {
+            [
+                self.is_paused.then_some(Hold::Pause),
+                unconfirmed.map(|one| Hold::Confirmation(one.reason.clone())),
+                self.hold_before(current),
+            ]
+        });
+        own.into_iter().flatten().flatten().chain((!self.overtakers.is_empty()).then_some(Hold::Overtaken))
     }
 
+    /// The first of its [`Rollout::holds`].
+    pub fn hold(&self) -> Option<Hold> {
+        self.holds().next()
+    }
+
+    /// Deals with an operation that would pass its `safeguard`, for the reason `objection`. One that someone requested
+    /// fails before it starts anything, and an automatic one waits for approval.
+    pub fn object(&mut self, safeguard: &Safeguard, objection: String) {
+        if safeguard.asks_for_approval {
+            self.confirmation.get_or_insert(Confirmation { reason: objection, approved_by: None });
+        } else {
+            self.halt(Halt::Refused(objection));
+        }
+    }
+
+    /// Whether someone has approved that the operation passes its safeguard.
+    pub fn is_confirmed(&self) -> bool {
+        self.confirmation.as_ref().is_some_and(|one| one.approved_by.is_some())
+    }
+
+    /// How many waves have been opened, from the first on.
+    pub fn opened_waves(&self) -> usize {
+        let unapproved = self.stages.iter().position(|stage| stage.awaits_approval).unwrap_or(self.stages.len());
+        let Some(current) = self.current_stage() else { return unapproved };
+        let has_begun = self.lanes_of(current).any(|lane| lane.started > 0);
+        let after_bake = (0..current).find(|index| self.has_bake_left(*index)).map(|index| index + 1);
+        after_bake.unwrap_or(current + usize::from(has_begun)).min(unapproved)
+    }
+
+    /// A wave with no targets does not bake.
+    fn has_bake_left(&self, index: usize) -> bool {
+        !self.stages[index].bake.is_zero() && self.lanes_of(index).next().is_some()
+    }
+
+    /// The bake or the approval that keeps the wave `current` from starting. A wave with no targets still needs its
+    /// approval, since that guards all that follows.
     pub(super) fn hold_before(&self, current: usize) -> Option<Hold> {
-        let is_baking = |index: &usize| !self.stages[*index].bake.is_zero() && self.lanes_of(*index).next().is_some();
-        let baking = (0..current).find(is_baking).and_then(|index| self.stages[index].name.clone()).map(Hold::Bake);
-        baking.or_else(|| {
+        let baking = (0..current).find(|index| self.has_bake_left(*index));
+        baking.and_then(|index| self.stages[index].name.clone()).map(Hold::Bake).or_else(|| {
             self.stages[..=current].iter().find(|stage| stage.awaits_approval)?.name.clone().map(Hold::Approval)
         })
     }
 
     /// Starts the bake of each finished wave, and ends the bakes whose time has passed.
     pub(super) fn bake(&mut self, now: Time) {
-        for index in 0..self.current_stage().unwrap_or(0) {
+        // While targets are being listed, a wave that has none yet cannot be told from one that has ended.
+        for index in 0..self.current_stage().filter(|_| self.listing.is_none()).unwrap_or(0) {
             let has_targets = self.lanes_of(index).next().is_some();
             let stage = &mut self.stages[index];
             if has_targets && !stage.bake.is_zero() && *stage.bake_ends_at.get_or_insert(now.plus(stage.bake)) <= now {
@@ -86,7 +145,9 @@ impl Rollout {
 
     /// When the running bake ends, and so when [`Rollout::note_time`] must next be called.
     pub fn alarm(&self) -> Option<Time> {
-        self.stages.iter().filter(|stage| !stage.bake.is_zero()).find_map(|stage| stage.bake_ends_at)
+        (0..self.stages.len())
+            .filter(|index| self.has_bake_left(*index))
+            .find_map(|index| self.stages[index].bake_ends_at)
     }
 
     pub fn wave_of(&self, lane: &Lane) -> Option<&WaveName> {

@@ -1,8 +1,11 @@
 //! Numbers an operation's targets, a page of accounts at a time, and puts each into its wave.
 
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::progress::{Lane, Position, Rollout};
+use crate::feature::is_default;
 use crate::ids::{AccountId, Region};
 use crate::set::Cohort;
 
@@ -10,6 +13,9 @@ use crate::set::Cohort;
 pub(super) struct Listing {
     pub(super) lane: usize,
     pub(super) after: Option<AccountId>,
+    /// The first lane of this listing. Those before it were listed earlier.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) first_lane: usize,
 }
 
 /// Some accounts of the region that is being listed, in ascending order, each with what its lister knows of it.
@@ -33,10 +39,10 @@ impl Rollout {
         page: AccountPage<T>,
         mut take: impl FnMut(AccountId, T) -> Result<bool, E>,
     ) -> Result<Position, E> {
-        let Some(Listing { lane, .. }) = self.listing else { return Ok(self.total()) };
+        let Some(Listing { lane, first_lane, .. }) = self.listing else { return Ok(self.total()) };
         let mut count = 0;
         for (account, known) in page.accounts {
-            if !self.belongs_to_lane(&account, lane, cohorts) {
+            if !self.belongs_to_lane(&account, first_lane..=lane, cohorts) {
                 continue;
             }
             let own = &mut self.lanes[lane];
@@ -50,12 +56,12 @@ impl Rollout {
     }
 
     /// A target belongs to the first wave that takes it. A wave that is full takes none after its last account.
-    fn belongs_to_lane(&self, account: &AccountId, lane: usize, cohorts: &[Cohort]) -> bool {
+    fn belongs_to_lane(&self, account: &AccountId, lanes: RangeInclusive<usize>, cohorts: &[Cohort]) -> bool {
         let takes = |lane: &Lane| {
             cohorts.get(lane.stage).is_none_or(|cohort| cohort.has(account))
                 && lane.through.as_ref().is_none_or(|last| account <= last)
         };
-        let (earlier, own) = (&self.lanes[..lane], &self.lanes[lane]);
+        let (own, earlier) = self.lanes[lanes].split_last().expect("the range ends with the lane being listed");
         takes(own)
             && !earlier.iter().any(|other| other.stage != own.stage && other.region == own.region && takes(other))
     }
@@ -64,13 +70,13 @@ impl Rollout {
     /// With no `resume_after`, that region is complete.
     pub fn add_targets(&mut self, count: u32, resume_after: Option<AccountId>) -> Position {
         let position = self.total();
-        let Some(Listing { lane, .. }) = self.listing.take() else { return position };
+        let Some(Listing { lane, first_lane, .. }) = self.listing.take() else { return position };
         self.lanes[lane].total += count;
         if resume_after.is_some() && self.lanes[lane].through.is_none() {
-            self.listing = Some(Listing { lane, after: resume_after });
+            self.listing = Some(Listing { lane, after: resume_after, first_lane });
         } else if let Some(next) = self.lanes.get_mut(lane + 1) {
             next.first = position + count;
-            self.listing = Some(Listing { lane: lane + 1, after: None });
+            self.listing = Some(Listing { lane: lane + 1, after: None, first_lane });
         } else {
             self.lanes.retain(|lane| lane.total > 0);
         }

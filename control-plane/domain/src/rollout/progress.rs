@@ -3,14 +3,16 @@
 //! Targets are numbered by [`Position`]: wave after wave, region after region, accounts in ascending order. A lane (one
 //! region of one wave) starts its targets in that order, so a few counters describe a rollout of any size.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::holds::Stage;
+use super::holds::{Confirmation, Stage};
 use super::listing::Listing;
-use crate::ids::{AccountId, Region, Time};
-use crate::instance::{ResultStatus, Verdict};
+use crate::feature::{Feature, Features, is_default};
+use crate::ids::{AccountId, OperationKey, Region, Time};
+use crate::instance::{Failure, ResultStatus, Verdict};
 use crate::refusal::Refusal;
 use crate::set::{Cohort, Preferences};
 use crate::status::OperationStatus;
@@ -30,6 +32,14 @@ pub struct Rollout {
     pub(super) halt: Option<Halt>,
     /// In a check for drift, how many of the targets that succeeded have drifted.
     pub(super) drifted: u32,
+    /// Operations that went ahead while this one was held. It does nothing until they have ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) overtakers: BTreeSet<OperationKey>,
+    /// If accounts have arrived while it was held, the first wave that was not open for them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) late_from: Option<usize>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) confirmation: Option<Confirmation>,
 }
 
 /// One region of one wave.
@@ -50,6 +60,13 @@ pub struct Lane {
     pub(super) marked: u32,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
+    /// Those of `failed` that spend no tolerance.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) excused: u32,
+    /// Whether its targets arrived while the rollout was held. It shares its limits with the earlier lanes of its
+    /// region and wave, and starts after them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) is_late: bool,
 }
 
 /// Why a rollout starts nothing more. The first cause stands.
@@ -90,7 +107,7 @@ pub struct Counts {
 }
 
 impl Lane {
-    fn new(region: Region, stage: usize, quota: Option<u32>) -> Self {
+    pub(super) fn new(region: Region, stage: usize, quota: Option<u32>) -> Self {
         Self {
             region,
             stage,
@@ -105,6 +122,8 @@ impl Lane {
             marked: 0,
             started_at: None,
             ended_at: None,
+            excused: 0,
+            is_late: false,
         }
     }
 
@@ -145,12 +164,24 @@ impl Rollout {
                 Lane::new(region, index, wave.and_then(|wave| wave.size).map(|amount| amount.of(size).max(1)))
             }));
         }
-        let listing = (!lanes.is_empty()).then_some(Listing { lane: 0, after: None });
-        Self { stages, is_paused: false, lanes, listing, halt: None, drifted: 0 }
+        let listing = (!lanes.is_empty()).then_some(Listing { lane: 0, after: None, first_lane: 0 });
+        Self {
+            stages,
+            is_paused: false,
+            lanes,
+            listing,
+            halt: None,
+            drifted: 0,
+            overtakers: BTreeSet::new(),
+            late_from: None,
+            confirmation: None,
+        }
     }
 
     pub fn need(&self) -> Need {
-        if self.listing.is_some() {
+        if !self.overtakers.is_empty() {
+            Need::HoldLifted
+        } else if self.listing.is_some() || self.is_late_listing_due() {
             Need::ListTargets
         } else if self.halt.is_some() && self.lanes.iter().any(|lane| lane.started + lane.marked < lane.total) {
             Need::MarkCancelled
@@ -167,14 +198,17 @@ impl Rollout {
 
     /// Counts how a started target ended, once. Returns its place, from 1, in the order of endings.
     pub fn record(&mut self, position: Position, verdict: &Verdict) -> u32 {
-        if let Some(lane) = self.lanes.iter_mut().find(|lane| lane.positions().contains(&position)) {
+        if let Some(index) = self.lanes.iter().position(|lane| lane.positions().contains(&position)) {
+            let lane = &mut self.lanes[index];
             match verdict {
                 Verdict::Succeeded | Verdict::Drifted | Verdict::Needless => lane.succeeded += 1,
-                Verdict::Skipped => lane.skipped += 1,
+                Verdict::Skipped | Verdict::Withheld => lane.skipped += 1,
                 Verdict::Failed(_) => lane.failed += 1,
             }
-            let tolerance = self.stages[lane.stage].preferences.limits(lane.total).tolerance;
-            if lane.failed > tolerance {
+            lane.excused += u32::from(*verdict == Verdict::Failed(Failure::NeverDeployed));
+            let lane = &self.lanes[index];
+            let tolerance = self.limits(lane).tolerance;
+            if self.charged(lane) > tolerance {
                 self.halt.get_or_insert_with(|| Halt::ToleranceExceeded { region: lane.region.clone(), tolerance });
             }
         }
@@ -286,5 +320,17 @@ impl Rollout {
                 lane.total - lane.started;
         }
         counts
+    }
+
+    /// Why it starts nothing more and will end as failed, if that is so.
+    pub fn failure(&self) -> Option<String> {
+        Some(self.ending()).filter(|(status, _)| *status == OperationStatus::Failed).map(|(_, reason)| reason)
+    }
+
+    /// The features that a server must know to go on with it.
+    pub fn features(&self) -> Features {
+        let was_overtaken =
+            !self.overtakers.is_empty() || self.late_from.is_some() || self.lanes.iter().any(|lane| lane.is_late);
+        Features::NONE.with(Feature::Releases, was_overtaken).with(Feature::Protect, self.confirmation.is_some())
     }
 }

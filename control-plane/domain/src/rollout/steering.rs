@@ -4,7 +4,7 @@
 
 use super::holds::Hold;
 use super::progress::{Halt, Rollout};
-use crate::ids::{OperationId, Stamp, WaveName};
+use crate::ids::{OperationId, OperationKey, Stamp, WaveName};
 use crate::refusal::Refusal;
 use crate::set::Preferences;
 use crate::status::OperationStatus;
@@ -29,7 +29,22 @@ pub struct Steered<'a> {
     pub rollout: Option<&'a mut Rollout>,
 }
 
+/// An unfinished operation that a request without an id could mean.
+pub struct Steerable<'a> {
+    pub key: OperationKey,
+    pub status: OperationStatus,
+    pub rollout: Option<&'a Rollout>,
+    /// Whether nobody asked for it by name: it is automatic, scheduled, or the first half of a deep plan.
+    pub is_incidental: bool,
+}
+
 impl Steering {
+    /// The operation that is meant without an id: the newest that this suits, with incidental ones last.
+    pub fn choose<'a>(&self, all: impl Iterator<Item = Steerable<'a>>) -> Option<OperationKey> {
+        let suitable = all.filter(|one| self.suits(one.status, one.rollout));
+        suitable.max_by_key(|one| (!one.is_incidental, one.key)).map(|one| one.key)
+    }
+
     /// Returns the operation's next status, and what was done in words. Work in flight is never interrupted,
     /// and doing the same twice changes nothing more.
     pub fn apply(&self, operation: Steered<'_>, stamp: Stamp<'_>) -> Result<(OperationStatus, String), Refusal> {
@@ -45,6 +60,9 @@ impl Steering {
             }
             (_, None) => return unfit("it has not started yet, and until then can only be stopped"),
             _ if status == Stopping => return unfit("it is stopping"),
+            (_, Some(rollout)) if let Some(reason) = rollout.failure() => {
+                return Err(Refusal::invalid(format!("operation {id}"), format!("it is ending, because {reason}")));
+            }
             (Self::Pause | Self::Resume, Some(rollout)) => {
                 rollout.is_paused = *self == Self::Pause;
                 if rollout.is_paused { (Paused, "paused".to_owned()) } else { (Running, "resumed".to_owned()) }
@@ -68,10 +86,31 @@ impl Steering {
     pub fn on_preferences(&self, before: &Preferences) -> Preferences {
         if let Self::Pace(given) = self { given.or(before) } else { before.clone() }
     }
+
+    /// Whether a request that names no operation can mean one that has this status and rollout.
+    fn suits(&self, status: OperationStatus, rollout: Option<&Rollout>) -> bool {
+        let going_on = rollout.filter(|rollout| !status.has_ended() && rollout.halt.is_none());
+        match self {
+            Self::Stop => !status.has_ended() && status != OperationStatus::Stopping,
+            Self::Pause => going_on.is_some_and(|rollout| !rollout.is_paused),
+            Self::Resume => going_on.is_some_and(|rollout| rollout.is_paused),
+            Self::Pace(_) => going_on.is_some(),
+            Self::Approve(None) => going_on.is_some_and(|rollout| {
+                rollout.holds().any(|hold| matches!(hold, Hold::Approval(_) | Hold::Confirmation(_)))
+            }),
+            Self::Approve(name) => {
+                going_on.is_some_and(|rollout| rollout.stages.iter().any(|stage| stage.name == *name))
+            }
+        }
+    }
 }
 
 impl Rollout {
     fn approve(&mut self, name: Option<&WaveName>, stamp: Stamp<'_>) -> Result<String, Refusal> {
+        if let (None, Some(confirmation)) = (name, &mut self.confirmation) {
+            confirmation.approved_by.get_or_insert_with(|| stamp.by.to_owned());
+            return Ok("approved that it passes protect".to_owned());
+        }
         let invalid = |problem: &str| Refusal::invalid("wave", problem);
         let waiting = match self.current_stage().and_then(|current| self.hold_before(current)) {
             Some(Hold::Approval(name)) if self.listing.is_none() => Some(name),

@@ -54,8 +54,26 @@ impl Preferences {
 }
 
 impl Rollout {
+    /// The tolerance and the concurrency of a lane's region in its wave.
     pub fn limits(&self, lane: &Lane) -> Limits {
-        self.stages[lane.stage].preferences.limits(lane.total)
+        let accounts = lane.total + self.before_late(lane).map(|earlier| earlier.total).sum::<u32>();
+        self.stages[lane.stage].preferences.limits(accounts)
+    }
+
+    /// How many of a lane's targets may be in flight, after the failures so far.
+    pub fn window(&self, lane: &Lane) -> u32 {
+        self.limits(lane).window(self.charged(lane))
+    }
+
+    /// The failures that count against a lane's tolerance.
+    pub(super) fn charged(&self, lane: &Lane) -> u32 {
+        self.before_late(lane).chain([lane]).map(|one| one.failed - one.excused).sum()
+    }
+
+    /// For a late lane, the earlier lanes of its region and wave. For any other, none.
+    fn before_late<'a>(&'a self, lane: &'a Lane) -> impl Iterator<Item = &'a Lane> {
+        let earlier = self.lanes.iter().take_while(|other| lane.is_late && other.first < lane.first);
+        earlier.filter(|other| other.stage == lane.stage && other.region == lane.region)
     }
 
     /// How many targets may start now.
@@ -63,13 +81,19 @@ impl Rollout {
         self.rooms().sum()
     }
 
-    /// How many targets may start now in each lane.
+    /// How many more targets each lane may start. Only the current wave is open, and in it only the first unfinished
+    /// region, unless regions run in parallel.
     pub(super) fn rooms(&self) -> impl Iterator<Item = u32> {
-        let mut is_open = self.listing.is_none() && self.halt.is_none() && self.hold().is_none();
+        let mut is_open =
+            self.listing.is_none() && self.halt.is_none() && self.hold().is_none() && !self.is_late_listing_due();
         let stage = self.current_stage();
+        let is_finished = |lane: &Lane| lane.finished() == lane.total;
         self.lanes.iter().map(move |lane| {
-            let window = if is_open && Some(lane.stage) == stage { self.limits(lane).window(lane.failed) } else { 0 };
-            is_open &= self.stages[lane.stage].preferences.is_parallel() || lane.finished() == lane.total;
+            if Some(lane.stage) != stage {
+                return 0;
+            }
+            let window = if is_open && self.before_late(lane).all(is_finished) { self.window(lane) } else { 0 };
+            is_open &= self.stages[lane.stage].preferences.is_parallel() || is_finished(lane);
             window.saturating_sub(lane.in_flight()).min(lane.total - lane.started)
         })
     }

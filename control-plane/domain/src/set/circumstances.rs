@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::definition::Definition;
 use super::dependencies::Peer;
-use crate::ids::Revision;
+use super::releases::Releases;
+use crate::ids::{Revision, SetName};
 use crate::organization::Organization;
 use crate::refusal::Refusal;
 use crate::targets::Population;
@@ -21,12 +22,22 @@ pub struct Circumstances<'a> {
     pub peers: &'a [Peer],
     /// The set's earlier definitions. They are needed only for a rollback.
     pub history: &'a History,
+    /// The set's newest releases, as far back as [`ReleaseQuery`] says that the request needs them.
+    pub releases: &'a Releases,
+    /// Sets that the same run changes before this one. They need not exist yet.
+    pub going_first: &'a [SetName],
 }
 
 impl<'a> Circumstances<'a> {
     /// No organization, no instances and no other sets.
-    pub const NONE: Circumstances<'static> =
-        Circumstances { organization: None, population: &Population::new(), peers: &[], history: &History::new() };
+    pub const NONE: Circumstances<'static> = Circumstances {
+        organization: None,
+        population: &Population::new(),
+        peers: &[],
+        history: &History::new(),
+        releases: &Releases::NONE,
+        going_first: &[],
+    };
 
     /// The organization, which a service-managed set needs. Refuses if there is none, or if trusted access is off.
     pub(crate) fn trusted(&self) -> Result<&'a Organization, Refusal> {

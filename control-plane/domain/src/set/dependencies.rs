@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use uuid::Uuid;
 
+use super::circumstances::Circumstances;
 use super::stack_set::StackSet;
 use crate::access::PermissionModel;
-use crate::ids::SetId;
+use crate::ids::{SetId, SetName};
 use crate::refusal::Refusal;
+use crate::values::Values;
 
 const MAX_DEPENDENCIES: usize = 50;
 
@@ -20,18 +22,13 @@ pub struct Peer {
 }
 
 /// Finds the sets that `names` give by name, id or ARN. Refuses an unknown set, and a cycle.
-pub(super) fn find_dependencies(
-    names: &[String],
-    own: &SetId,
-    model: PermissionModel,
-    peers: &[Peer],
-) -> Result<Vec<SetId>, Refusal> {
+pub(super) fn find_dependencies(names: &[String], own: &SetId, peers: &[Peer]) -> Result<Vec<SetId>, Refusal> {
     Refusal::limit(names.len(), MAX_DEPENDENCIES, "dependencies")?;
     let mut found = Vec::new();
     for name in names {
         let invalid = |problem| Refusal::invalid("depends_on", problem);
         let text = name.rsplit_once(":stackset/").map_or(name.as_str(), |(_, id)| id);
-        let id = (peers.iter().filter(|peer| model.may_read(peer.permission_model)).map(|peer| &peer.id).chain([own]))
+        let id = (peers.iter().map(|peer| &peer.id).chain([own]))
             .find(|id| id.name.as_str() == text || id.to_string() == text)
             .ok_or_else(|| invalid(format!("there is no stack set {name:?}")))?;
         if leads_to(id.uuid, own.uuid, peers) {
@@ -70,4 +67,57 @@ pub fn dependency_order(sets: &[&StackSet]) -> Vec<usize> {
         }
     }
     order
+}
+
+impl StackSet {
+    /// Whether it may wait on `other`, which it names as a dependency or a source. A source that it may not read tells
+    /// it nothing.
+    pub fn follows(&self, other: &Self) -> bool {
+        self.needs(other) || self.settings.permission_model.may_read(other.settings.permission_model)
+    }
+
+    /// The sets whose outputs its own values, or those of its rules, take. Taking an output is a dependency.
+    pub fn sources(&self) -> BTreeSet<&SetName> {
+        let layers = [&self.definition.values].into_iter().chain(self.rules.rules.iter().map(|rule| &rule.values));
+        layers.flat_map(Values::sources).filter(|name| **name != self.name).collect()
+    }
+
+    /// Whether it must reach an account after `other`, and leave the account before it.
+    pub fn needs(&self, other: &Self) -> bool {
+        let may_read = self.settings.permission_model.may_read(other.settings.permission_model);
+        self.settings.depends_on.iter().any(|id| id.uuid == other.uuid)
+            || self.scope == other.scope && may_read && self.sources().contains(&other.name)
+    }
+
+    /// The set with its [`StackSet::sources`] among `all` listed as dependencies too. It is not for storing.
+    pub fn with_implied_dependencies(&self, all: &[&Self]) -> Self {
+        let (mut set, sources) = (self.clone(), self.sources());
+        let implied = all.iter().filter(|other| sources.contains(&other.name) && self.needs(other));
+        set.settings
+            .depends_on
+            .extend(implied.map(|other| other.id()).filter(|id| !self.settings.depends_on.contains(id)));
+        set
+    }
+
+    /// Lists a service-managed manifest's sources among its dependencies, so that a missing one or a cycle is refused.
+    /// `stored` are the dependencies that the set had, whose order is kept.
+    pub(crate) fn declare_sources(
+        &mut self,
+        stored: &[SetId],
+        circumstances: &Circumstances<'_>,
+    ) -> Result<(), Refusal> {
+        let mut names: Vec<_> = self.settings.depends_on.iter().map(ToString::to_string).collect();
+        for source in self.sources() {
+            match circumstances.peers.iter().find(|peer| peer.id.name == *source) {
+                Some(peer) => self.settings.permission_model.check_takes_outputs(source, peer.permission_model)?,
+                None if circumstances.going_first.contains(source) => continue,
+                None => {}
+            }
+            names.push(source.to_string());
+        }
+        let all = find_dependencies(&names, &self.id(), circumstances.peers)?;
+        let is_same = all.len() == stored.len() && all.iter().all(|id| stored.contains(id));
+        self.settings.depends_on = if is_same { stored.to_vec() } else { all };
+        Ok(())
+    }
 }

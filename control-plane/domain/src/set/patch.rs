@@ -7,9 +7,11 @@ use serde::{Deserialize, Serialize};
 use stackfleet_template::Capability;
 
 use super::preferences::Preferences;
+use super::protect::Protect;
 use super::settings::AutoDeployment;
 use super::waves::Wave;
 use crate::access::PermissionModel;
+use crate::feature::is_default;
 use crate::ids::{Digest, RoleArn, RoleName};
 use crate::values::{EnvironmentChanges, TagChanges, ValueChanges};
 
@@ -37,6 +39,9 @@ pub struct SetPatch {
     pub rollback_on_failure: Option<bool>,
     /// The new time between checks for drift. Zero turns them off.
     pub drift_interval: Option<Duration>,
+    /// Replaces both limits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protect: Option<Protect>,
 }
 
 /// A change to a setting that can be empty. `Option<Option<T>>` would not survive being stored as JSON.
@@ -56,5 +61,25 @@ impl<T: Clone> Edit<T> {
             Self::Clear => None,
             Self::Set(value) => Some(value.clone()),
         }
+    }
+}
+
+impl SetPatch {
+    /// Whether it gives some setting, and nothing of the template, the values, the capabilities or the tags.
+    /// An empty change that keeps what is stored gives nothing.
+    pub fn gives_only_settings(&self) -> bool {
+        let settings =
+            Self { template: None, values: None, capabilities: None, tags: None, environment: None, ..self.clone() };
+        let keeps_environment = EnvironmentChanges { keep_others: true, ..EnvironmentChanges::default() };
+        settings != Self::default()
+            && self.template.is_none()
+            && self.capabilities.is_none()
+            && self.values.as_ref().is_none_or(|changes| *changes == ValueChanges::none())
+            && self.tags.as_ref().is_none_or(|changes| changes.keep_others && changes.given.is_empty())
+            && self.environment.as_ref().is_none_or(|changes| *changes == keeps_environment)
+    }
+
+    pub fn names_dependencies(&self) -> bool {
+        self.depends_on.as_ref().is_some_and(|names| !names.is_empty())
     }
 }

@@ -71,9 +71,17 @@ impl Rules {
         Ok(())
     }
 
+    /// A manifest's rules, with their values marked as secret where `template` says so.
     pub(crate) fn of_manifest(given: &[TargetRule], template: &Template) -> Self {
+        let mut rules = Self::as_given(given);
+        rules.rules.iter_mut().for_each(|rule| rule.values = std::mem::take(&mut rule.values).declared_by(template));
+        rules
+    }
+
+    /// A manifest's rules, with values that have not met their template.
+    pub(crate) fn as_given(given: &[TargetRule]) -> Self {
         let expand = |given: &TargetRule| {
-            let (tags, values) = (given.tags.clone(), given.values.clone().declared_by(template));
+            let (tags, values) = (given.tags.clone(), given.values.clone());
             let rules = given.audience.rules(&given.regions).into_iter();
             rules.map(move |rule| Rule { tags: tags.clone(), values: values.clone(), is_from_manifest: true, ..rule })
         };
@@ -81,6 +89,32 @@ impl Rules {
             rules: given.iter().flat_map(expand).collect(),
             excluded: sorted(given.iter().flat_map(|rule| &rule.exclude).cloned()),
         }
+    }
+
+    /// Replaces the rules that came from a manifest, and keeps the OUs that `instances create` added.
+    pub(crate) fn restore(&mut self, mut earlier: Self) {
+        earlier.rules.extend(self.rules.drain(..).filter(|rule| !rule.is_from_manifest));
+        *self = earlier;
+    }
+
+    /// The values that the rules give one target, or `None` if no rule covers it.
+    pub(crate) fn values_at(
+        &self,
+        account: &AccountId,
+        region: &Region,
+        organization: Option<&Organization>,
+    ) -> Option<Values> {
+        let member = organization.and_then(|known| known.accounts().get(account));
+        let is_under = |unit: &UnitId| {
+            organization
+                .and_then(|known| Some(known.lineage(&known.target(account)?.parent).any(|above| above == unit)))
+                == Some(true)
+        };
+        let covers = |rule: &&Rule| {
+            rule.regions.contains(region) && rule.passes(account, member) && rule.unit.as_ref().is_none_or(is_under)
+        };
+        let covering = self.rules.iter().filter(covers).filter(|_| self.excluded.binary_search(account).is_err());
+        covering.map(|rule| rule.values.clone()).reduce(|earlier, later| earlier.under(&later))
     }
 
     /// The rules' targets, and the named accounts that are dropped because a service-managed set cannot deploy to them.

@@ -9,9 +9,10 @@ use super::circumstances::Circumstances;
 use super::dependencies::find_dependencies;
 use super::patch::SetPatch;
 use super::preferences::Preferences;
+use super::protect::Protect;
 use super::waves::Wave;
 use crate::access::{PermissionModel, Scope};
-use crate::feature::Features;
+use crate::feature::{Feature, Features, is_default};
 use crate::ids::{RoleArn, RoleName, SetId};
 use crate::refusal::{Refusal, check_text};
 
@@ -40,6 +41,8 @@ pub struct Settings {
     pub rollback_on_failure: bool,
     /// The time between automatic checks for drift. Zero means that there are none.
     pub drift_interval: Duration,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub protect: Protect,
 }
 
 /// Whether a service-managed set follows accounts as they join and leave its OUs.
@@ -73,7 +76,7 @@ impl Settings {
                 .or(is_service_managed.then_some(kept.auto_deployment))
                 .unwrap_or_default(),
             depends_on: match &patch.depends_on {
-                Some(names) => find_dependencies(names, own, permission_model, circumstances.peers)?,
+                Some(names) => find_dependencies(names, own, circumstances.peers)?,
                 None => kept.depends_on,
             },
             administration_role: patch.administration_role.on(kept.administration_role),
@@ -81,9 +84,11 @@ impl Settings {
             waves: patch.waves.clone().unwrap_or(kept.waves),
             rollback_on_failure: patch.rollback_on_failure.unwrap_or(kept.rollback_on_failure),
             drift_interval: patch.drift_interval.unwrap_or(kept.drift_interval),
+            protect: patch.protect.clone().unwrap_or(kept.protect),
         };
         check_text("description", &settings.description, 0..=1_024)?;
         settings.default_preferences.check()?;
+        settings.protect.check()?;
         patch.waves.iter().try_for_each(|waves| Wave::check(waves, circumstances.organization))?;
         if !settings.drift_interval.is_zero() && !DRIFT_INTERVALS.contains(&settings.drift_interval) {
             return Err(Refusal::invalid("drift_interval", "it must be between a second and a year"));
@@ -115,7 +120,7 @@ impl Settings {
             default_preferences: "preferences", permission_model: "permission_model",
             managed_execution: "managed_execution", auto_deployment: "auto_deployment", depends_on: "depends_on",
             administration_role: "administration_role_arn", execution_role: "execution_role_name", waves: "waves",
-            rollback_on_failure: "rollback_on_failure", drift_interval: "drift_interval"
+            rollback_on_failure: "rollback_on_failure", drift_interval: "drift_interval", protect: "protect"
         )
     }
 
@@ -123,9 +128,9 @@ impl Settings {
     pub fn features(&self) -> Features {
         #[cfg(feature = "test-feature")]
         if self.description == crate::feature::TEST_DESCRIPTION {
-            return Features::from_iter([crate::feature::Feature::Test]);
+            return Features::from_iter([Feature::Test]);
         }
-        Features::NONE
+        Features::NONE.with(Feature::Protect, self.protect != Protect::default())
     }
 
     /// The role that workers assume first. With none, they assume the execution role directly.

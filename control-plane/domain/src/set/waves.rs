@@ -119,6 +119,24 @@ impl Wave {
         let named = Rule { only: Some(sorted(self.accounts.iter().cloned())), ..tagged.clone() };
         sorted(of_units.chain([named]).flat_map(|rule| rule.grid(organization).accounts))
     }
+
+    /// Whether it takes a target that was not there when its rollout listed the targets. A wave with a size does not.
+    pub(crate) fn takes_newcomer(
+        &self,
+        account: &AccountId,
+        region: &Region,
+        organization: Option<&Organization>,
+    ) -> bool {
+        let member = organization.and_then(|known| known.accounts().get(account));
+        let is_under_unit = organization
+            .zip(member)
+            .is_some_and(|(known, member)| known.lineage(&member.parent).any(|unit| self.units.contains(unit)));
+        let is_named =
+            self.accounts.is_empty() && self.units.is_empty() || self.accounts.contains(account) || is_under_unit;
+        let has_tags =
+            self.tags.iter().all(|(key, value)| member.is_some_and(|member| member.tags.get(key) == Some(value)));
+        self.size.is_none() && is_named && has_tags && (self.regions.is_empty() || self.regions.contains(region))
+    }
 }
 
 impl Cohort {
@@ -137,5 +155,10 @@ impl Cohort {
 
     pub(crate) fn has(&self, account: &AccountId) -> bool {
         self.accounts.as_ref().is_none_or(|accounts| accounts.binary_search(account).is_ok())
+    }
+
+    /// The same wave, with the accounts that it has in the organization of now.
+    pub fn refreshed(&self, organization: Option<&Organization>) -> Self {
+        Self { accounts: self.accounts.as_ref().map(|_| self.wave.members(organization)), wave: self.wave.clone() }
     }
 }

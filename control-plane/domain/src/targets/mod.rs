@@ -10,4 +10,4 @@ pub(crate) use self::grid::{Grid, IfMissing, MAX_REGIONS, sorted};
 pub use self::grid::{Placement, Population, Targets};
 pub(crate) use self::rule::Rule;
 pub use self::spec::{AccountFilter, Audience, TargetSpec};
-pub(crate) use self::spec::{TargetContext, check_regions};
+pub(crate) use self::spec::{TargetContext, accounts_in_words, check_regions};

@@ -177,3 +177,42 @@ pub(crate) fn check_regions(field: &str, regions: &[Region], context: &TargetCon
     Refusal::limit(regions.len(), MAX_REGIONS, "regions")?;
     regions.iter().try_for_each(|region| context.driver.check_region(region, context.home_region).map_err(invalid))
 }
+
+/// Such as `account 111111111111 (eu-west-1)`.
+impl std::fmt::Display for TargetSpec {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Audience { accounts, units, filter } = &self.audience;
+        let whom = match (filter, units.is_empty(), accounts.is_empty()) {
+            (_, true, true) => {
+                let pairs: Vec<_> =
+                    self.instances.iter().map(|(account, region)| format!("{account}/{region}")).collect();
+                return formatter.write_str(&first_few(&pairs));
+            }
+            (_, true, false) => accounts_in_words(accounts),
+            (_, false, true) => first_few(units),
+            (Some(AccountFilter::Intersection), ..) => {
+                format!("{} under {}", accounts_in_words(accounts), first_few(units))
+            }
+            (Some(AccountFilter::Difference), ..) => {
+                format!("{} without {}", first_few(units), accounts_in_words(accounts))
+            }
+            _ => format!("{} and {}", first_few(units), accounts_in_words(accounts)),
+        };
+        write!(
+            formatter,
+            "{whom} ({})",
+            if self.all_regions { "all regions".to_owned() } else { first_few(&self.regions) }
+        )
+    }
+}
+
+pub(crate) fn accounts_in_words(accounts: &[AccountId]) -> String {
+    format!("{} {}", if accounts.len() == 1 { "account" } else { "accounts" }, first_few(accounts))
+}
+
+/// The first few of a list, for a message.
+pub(crate) fn first_few(items: &[impl ToString]) -> String {
+    const NAMED: usize = 5;
+    let named = items.iter().take(NAMED).map(ToString::to_string).collect::<Vec<_>>().join(", ");
+    if items.len() > NAMED { format!("{named} and {} more", items.len() - NAMED) } else { named }
+}

@@ -19,10 +19,15 @@ impl Values {
     }
 
     /// The values of the parameters that take another set's output, or the reason why one cannot be read.
-    pub fn inputs(&self, neighbours: Neighbours<'_>) -> Result<Values, String> {
+    pub fn inputs(&self, neighbours: Neighbours<'_>, changing: &[SetName]) -> Result<Values, String> {
         let mut inputs = BTreeMap::new();
         for (name, value) in self.iter() {
             let Some(OutputRef { set, output }) = value.output() else { continue };
+            // In a plan, the outputs of a set that is about to change are not known yet.
+            if changing.contains(set) {
+                inputs.insert(name.to_owned(), value.resolved(value.reveal().to_owned()));
+                continue;
+            }
             let problem = match neighbours(set).map(|outputs| outputs.get(output)) {
                 None => "which has not been deployed in this account and region",
                 Some(None) => "whose stack has no such output",

@@ -1,6 +1,8 @@
 use stackfleet_domain::ids::OperationId;
 use stackfleet_domain::instance::{Instance, InstanceState};
-use stackfleet_domain::operation::{Assessment, Needed, OperationStatus, Request, Survey, check_prune_prerequisite};
+use stackfleet_domain::operation::{
+    Assessment, Needed, OperationStatus, Pruning, Request, Survey, check_prune_prerequisite,
+};
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::set::Wave;
 use stackfleet_domain::targets::Targets;
@@ -25,7 +27,7 @@ fn needed(request: &Request, instances: Option<&[Instance]>, wants_prune: bool) 
         stored: Some(&set()),
         population,
         survey: survey.as_ref(),
-        wants_prune,
+        pruning: if wants_prune { Pruning::Afterwards } else { Pruning::No },
     })
     .needed()
     {
@@ -70,7 +72,7 @@ fn a_prune_deletes_nothing_unless_its_manifest_succeeded() {
 #[test]
 fn an_id_may_come_again_only_with_the_same_request() {
     let (request, other) = (manifest(2, &["eu-west-1"], Vec::new()), manifest(3, &["eu-west-1"], Vec::new()));
-    let (given, prune): (OperationId, _) = (id("once"), request.prune(Targets::default(), None).unwrap());
+    let (given, prune): (OperationId, _) = (id("once"), request.prune(Targets::default(), None, None).unwrap());
     assert_eq!(request.check_repeats(&given, &request, &given), Ok(()));
     assert_eq!(request.check_repeats(&given, &prune, &given.of_prune()), Ok(()));
     assert_eq!(other.check_repeats(&given, &request, &given), Err(Refusal::OperationIdTaken(given.clone())));

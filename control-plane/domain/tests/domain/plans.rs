@@ -1,13 +1,13 @@
 use stackfleet_domain::ids::{Digest, Revision};
-use stackfleet_domain::instance::{Instance, InstanceState, InstanceStatus};
+use stackfleet_domain::instance::{Deployed, Holding, Instance, InstanceState, InstanceStatus, TaskValues};
 use stackfleet_domain::operation::{Action, Attempt, Change, Request, resolve};
-use stackfleet_domain::plan::{Effect, Plan, PlannedChange, PlannedTarget, Planner};
+use stackfleet_domain::plan::{Effect, Plan, PlannedChange, PlannedRevisions, PlannedTarget, Planner};
 use stackfleet_domain::set::{Amount, Circumstances, SetPatch, Wave};
 use stackfleet_domain::targets::{Placement, Population};
 use stackfleet_domain::values::{Value, ValueChanges, Values};
 use stackfleet_template::{MASK, ResourceEffect, Template};
 
-use crate::support::{TEMPLATE, account, deployed, given, id, manifest, set, start_of, template};
+use crate::support::{TEMPLATE, account, deployed, first_deployment, given, id, manifest, set, start_of, template};
 
 /// Plans a change of the set to the template `source` and these values, with `instances` as its targets.
 fn plan(source: &str, values: &[(&str, &str)], instances: &[Instance]) -> Plan {
@@ -18,13 +18,22 @@ fn plan(source: &str, values: &[(&str, &str)], instances: &[Instance]) -> Plan {
     let start = &resolve(&request, Action::Update, &before, &new_template, &Circumstances::NONE).unwrap();
     let mut planner = Planner::default();
     for instance in instances {
-        let attempt =
-            Attempt { instance, number: 1, template: &new_template, inputs: Ok(Values::default()), organization: None };
+        let (offer, template) = (&start.execution.offer(instance, None), &new_template);
+        let attempt = Attempt {
+            instance,
+            number: 1,
+            offer,
+            template,
+            newest_template: template,
+            inputs: Ok(Values::default()),
+            organization: None,
+        };
         planner.note(&start.execution, PlannedTarget { attempt, exists: instance.stack_id.is_some(), preview: None });
     }
     let old_template = template();
-    let revisions = &[(Revision(1), (&before.definition, &old_template))].into();
-    planner.finish(PlannedChange { before: Some(&before), instances: 10, start, template: &new_template, revisions })
+    let stored = [(Revision(1), (&before.definition, &old_template))].into();
+    let revisions = PlannedRevisions { own: (start.set.revision, &start.set.definition, &new_template), stored };
+    planner.finish(PlannedChange { before: Some(&before), instances: 10, start, going_first: &[], revisions })
 }
 
 fn sizes(plan: &Plan) -> Vec<(Effect, u32)> {
@@ -34,7 +43,12 @@ fn sizes(plan: &Plan) -> Vec<(Effect, u32)> {
 #[test]
 fn instances_with_the_same_changes_form_a_group_and_an_override_hides_a_change() {
     let own: Values = [("Owner".to_owned(), Value::new("own".to_owned()))].into_iter().collect();
-    let overridden = Instance { overrides: own.clone(), deployed_values: own, ..deployed(3) };
+    let values = TaskValues { overrides: own.clone(), ..TaskValues::default() };
+    let overridden = Instance {
+        overrides: own,
+        holding: Holding::Exactly(Deployed { values, ..first_deployment() }),
+        ..deployed(3)
+    };
     let plan = plan(TEMPLATE, &[("Owner", "web")], &[deployed(1), deployed(2), overridden]);
     assert_eq!(sizes(&plan), [(Effect::Update, 2), (Effect::Update, 1)]);
     let change = ("Owner".to_owned(), Some("platform".to_owned()), Some("web".to_owned()));
@@ -69,7 +83,10 @@ fn the_fingerprint_covers_the_values_the_targets_and_their_state() {
     assert_eq!(first, fingerprint("a", deployed(1)));
     assert_ne!(first, fingerprint("b", deployed(1)));
     assert_ne!(first, fingerprint("a", deployed(2)));
-    assert_ne!(first, fingerprint("a", Instance { is_intact: false, ..deployed(1) }));
+    assert_ne!(
+        first,
+        fingerprint("a", Instance { holding: Holding::Unknown { last: Some(first_deployment()) }, ..deployed(1) })
+    );
 }
 
 #[test]

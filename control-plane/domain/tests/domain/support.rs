@@ -5,7 +5,7 @@ use std::str::FromStr;
 use stackfleet_domain::access::Scope;
 use stackfleet_domain::driver::Driver;
 use stackfleet_domain::ids::{AccountId, Digest, MalformedId, Region, Revision, SetId, Time};
-use stackfleet_domain::instance::{Instance, InstanceState, Verdict};
+use stackfleet_domain::instance::{Deployed, Holding, Instance, InstanceState, TaskValues, Verdict};
 use stackfleet_domain::operation::{Change, Request, Start, resolve};
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::rollout::{AccountPage, Need, Rollout};
@@ -105,12 +105,15 @@ pub fn run_until_held(rollout: &mut Rollout, now: Time) {
     }
 }
 
+pub fn first_deployment() -> Deployed {
+    Deployed { revision: Revision(1), release: None, values: TaskValues::default() }
+}
+
 /// An instance in eu-west-1 that holds the first revision of [`set`].
 pub fn deployed(number: u8) -> Instance {
     Instance {
         stack_id: Some(format!("stack-{number}")),
-        deployed_revision: Some(Revision(1)),
-        is_intact: true,
+        holding: Holding::Exactly(first_deployment()),
         state: InstanceState::RESTORED,
         ..Instance::planned(account(number), id("eu-west-1"), Placement::default())
     }

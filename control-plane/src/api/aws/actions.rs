@@ -188,8 +188,15 @@ impl Session {
         if spec.template.is_some() == use_previous_template.is_some_and(|flag| flag.0) {
             return Err(Fault::invalid("give exactly one of TemplateBody, TemplateURL and UsePreviousTemplate"));
         }
-        let request =
-            UpdateStackSetRequest { scope, stack_set, spec: Some(spec), targets, options, driver: String::new() };
+        let request = UpdateStackSetRequest {
+            scope,
+            stack_set,
+            spec: Some(spec),
+            targets,
+            options,
+            driver: String::new(),
+            redeploy: true,
+        };
         started(call!(self, Sets.update_stack_set(request))?.operation)
     }
 
@@ -360,7 +367,8 @@ impl Session {
 
     async fn operation(&self, fields: &mut Fields) -> Result<DescribeOperationResponse> {
         let ((scope, stack_set), operation_id) = (self.set()?, required(fields, "OperationId")?);
-        let request = DescribeOperationRequest { scope, stack_set, operation_id, include_targets: true };
+        let request =
+            DescribeOperationRequest { scope, stack_set, operation_id, include_targets: true, ..Default::default() };
         call!(self, Sets.describe_operation(request))
     }
 
@@ -408,6 +416,7 @@ impl Session {
                 stack_set: stack_set.clone(),
                 operation_id: operation_id.clone(),
                 include_targets: false,
+                ..Default::default()
             };
             let operation = call!(self, Sets.describe_operation(request))?.operation.unwrap_or_default();
             wants_skipped = operation.counts.unwrap_or_default().skipped > 0;

@@ -8,7 +8,8 @@ use std::time::Duration;
 use stackfleet_domain::access::{CallAs, Caller};
 use stackfleet_domain::ids::{Digest, OperationId, Region};
 use stackfleet_domain::refusal::Refusal;
-use stackfleet_domain::set::{Amount, AutoDeployment, Edit, Preferences, SetPatch, TargetRule, Wave};
+use stackfleet_domain::rollout::Steering;
+use stackfleet_domain::set::{Amount, AutoDeployment, Edit, Preferences, Protect, SetPatch, TargetRule, Wave};
 use stackfleet_domain::targets::{Audience, ListError, MAX_LIST_BYTES, TargetSpec, parse_account_list};
 use stackfleet_domain::values::{
     Environment, EnvironmentChanges, Given, OutputRef, TagChanges, Value, ValueChanges, Values,
@@ -21,7 +22,7 @@ use strum::VariantNames;
 use super::Origin;
 use super::enums::Wire;
 use crate::cache::{Files, Upload};
-use crate::service::{Service, SetRef};
+use crate::service::{Purpose, Service, SetRef};
 
 const DEFAULT_PAGE_SIZE: usize = 100;
 const MAX_PAGE_SIZE: usize = 1_000;
@@ -129,6 +130,7 @@ pub(super) async fn spec(
     let patch = SetPatch {
         environment: spec.environment.map(|changes| environment(changes, &mut files)).transpose()?,
         timeout_minutes: spec.timeout_minutes,
+        protect: spec.protect.map(protect).transpose()?,
         waves: spec.waves.map(waves).transpose()?,
         rollback_on_failure: spec.rollback_on_failure,
         drift_interval: duration("drift_interval", spec.drift_interval)?,
@@ -150,6 +152,24 @@ pub(super) async fn spec(
         execution_role: edit("execution_role_name", spec.execution_role_name)?,
     };
     Ok((patch, upload, files))
+}
+
+fn protect(given: v1::Protect) -> Result<Protect> {
+    let max_deletes = Amount::either("protect.max_deletes", given.max_deletes_count, given.max_deletes_percentage)?;
+    Ok(Protect { max_deletes, resource_types: given.resource_types })
+}
+
+/// What the caller of `DescribeOperation` means to do, if it says.
+pub(super) fn purpose(request: &v1::DescribeOperationRequest) -> Result<Option<Purpose>> {
+    Ok(Some(Purpose::Steer(match request.purpose() {
+        v1::Purpose::Unspecified => return Ok(None),
+        v1::Purpose::Watch => return Ok(Some(Purpose::Watch)),
+        v1::Purpose::Stop => Steering::Stop,
+        v1::Purpose::Pause => Steering::Pause,
+        v1::Purpose::Resume => Steering::Resume,
+        v1::Purpose::Approve => Steering::Approve(optional("wave", &request.wave)?),
+        v1::Purpose::Update => Steering::Pace(Preferences::default()),
+    })))
 }
 
 fn environment(changes: v1::EnvironmentChanges, uploaded: &mut Files) -> Result<EnvironmentChanges> {

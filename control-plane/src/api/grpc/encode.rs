@@ -17,12 +17,16 @@ use crate::store::operations::Blocker;
 use crate::store::results::TargetResult;
 use crate::store::stack_events::StackEvent;
 
-pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -> v1::StackSet {
+pub(super) fn set(SetView { stored, population, parameters: values, last_good }: SetView) -> v1::StackSet {
     let set = stored.set;
+    let (max_deletes_count, max_deletes_percentage) = split(set.settings.protect.max_deletes);
+    let resource_types = set.settings.protect.resource_types.clone();
     v1::StackSet {
         name: set.name.to_string(),
         id: set.id().to_string(),
         arn: set.scope.arn(&set.id()),
+        protect: Some(v1::Protect { max_deletes_count, max_deletes_percentage, resource_types }),
+        last_good_revision: last_good.map(|revision| revision.0),
         timeout_minutes: set.settings.timeout_minutes,
         waves: set.settings.waves.iter().map(wave).collect(),
         rollback_on_failure: set.settings.rollback_on_failure,
@@ -77,7 +81,7 @@ pub(super) fn set(SetView { stored, population, parameters: values }: SetView) -
 }
 
 pub(super) fn instance(
-    InstanceView { instance, last_operation, parameters: values, outputs, mut inventory, drifts }: InstanceView,
+    InstanceView { instance, last_operation, last_deployment, parameters: values, outputs, mut inventory, drifts }: InstanceView,
 ) -> v1::StackInstance {
     let resolved = |one: v1::Parameter| v1::Parameter {
         resolved_value: inventory.resolved_values.remove(&one.name).unwrap_or_default(),
@@ -91,8 +95,9 @@ pub(super) fn instance(
         status_reason: instance.state.reason,
         stack_name: instance.stack_name,
         stack_id: instance.stack_id.unwrap_or_default(),
-        deployed_revision: instance.deployed_revision.map(|revision| revision.0),
+        deployed_revision: instance.holding.revision().map(|revision| revision.0),
         last_operation_id: text(last_operation),
+        last_deployment_operation_id: text(last_deployment),
         parameters: parameters(values).into_iter().map(resolved).collect(),
         resources: inventory.resources.into_iter().map(resource).collect(),
         outputs,
@@ -170,6 +175,9 @@ pub(super) fn operation(OperationView { set, home_region, operation, waiting_for
         blocking_stack_set,
         home_region: home_region.to_string(),
         automatic: operation.is_automatic,
+        rollback: operation.is_rollback,
+        holds: rollout.into_iter().flat_map(Rollout::holds).map(hold).collect(),
+        intent: String::new(),
         read_only: operation.action.is_read_only(),
         drift: check.map(|rollout| drift(DriftSummary::of(rollout, operation.status, operation.ended_at))),
         preferences: Some(preferences(&operation.preferences)),
@@ -195,8 +203,14 @@ fn wait(wait: &Wait) -> v1::Wait {
         Wait::Window => v1::Wait::Window,
         Wait::Hold(Hold::Pause) => v1::Wait::Resumption,
         Wait::Hold(Hold::Bake(_)) => v1::Wait::Bake,
-        Wait::Hold(Hold::Approval(_)) => v1::Wait::Approval,
+        Wait::Hold(Hold::Approval(_) | Hold::Confirmation(_)) => v1::Wait::Approval,
+        Wait::Hold(Hold::Overtaken) => v1::Wait::Overtaken,
+        Wait::Ending(_) => v1::Wait::Ending,
     }
+}
+
+fn hold(hold: Hold) -> v1::Hold {
+    v1::Hold { reason: hold.to_string(), wave: text(hold.wave()), kind: wait(&Wait::Hold(hold)).into() }
 }
 
 fn wave_progress(stage: &Stage, tally: Counts) -> v1::WaveProgress {
@@ -259,7 +273,7 @@ fn region(rollout: &Rollout, lane: &Lane) -> v1::RegionProgress {
         counts: Some(counts(tally)),
         failure_tolerance: limits.tolerance,
         max_concurrent: limits.max_concurrent,
-        window: limits.window(tally.failed),
+        window: rollout.window(lane),
     }
 }
 

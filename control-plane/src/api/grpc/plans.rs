@@ -27,12 +27,16 @@ pub(super) fn plan(set: &SetName, plan: Plan) -> v1::Plan {
         excluded_accounts: plan.excluded_accounts,
         caveats: plan.caveats,
         fingerprint: plan.fingerprint,
+        deploy_fingerprint: plan.deploy_fingerprint,
+        prune_fingerprint: plan.prune_fingerprint,
+        objections: plan.objections,
         waves: plan.waves.into_iter().map(|(name, count)| v1::PlannedWave { name: name.to_string(), count }).collect(),
     }
 }
 
-pub(super) fn changes(Changes { parameters, resources, remarks }: Changes) -> v1::Changes {
+pub(super) fn changes(Changes { parameters, resources, remarks, retained, .. }: Changes) -> v1::Changes {
     let resource = |ResourceChange { effect, logical_id, type_name, properties, is_uncertain }| v1::ResourceChange {
+        retained: retained.contains(&logical_id),
         logical_id,
         r#type: type_name,
         effect: effect.to_wire(),

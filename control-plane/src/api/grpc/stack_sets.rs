@@ -3,9 +3,10 @@
 use futures::TryStreamExt;
 use stackfleet_domain::ids::{OperationId, SetName};
 use stackfleet_domain::instance::{Cause, InstanceFilter, ResultStatus};
-use stackfleet_domain::operation::Change;
+use stackfleet_domain::operation::{Change, Pruning};
 use stackfleet_domain::refusal::Refusal;
 use stackfleet_domain::rollout::Steering;
+use stackfleet_domain::set::Allowance;
 use stackfleet_domain::targets::parse_stack_list;
 use stackfleet_proto::v1::stack_set_service_server::StackSetService;
 use stackfleet_proto::v1::*;
@@ -32,16 +33,18 @@ fn submission(set: SetRef, change: Change, options: Option<OperationOptions>, or
         Err(refuse("options.preview_id", "it goes with dry_run, and this request would change stacks"))?;
     }
     let request = stackfleet_domain::operation::Request {
-        change,
         preferences: decode::preferences(options.preferences.unwrap_or_default())?,
         disable_rollback: options.disable_rollback,
         waves: options.waves.map(decode::waves).transpose()?,
         is_preview: options.preview,
+        allowance: Allowance { deletes: options.allow_deletes, destroy: options.allow_destroy },
+        ..stackfleet_domain::operation::Request::new(change)
     };
     let plan_options = PlanOptions {
         is_dry_run: options.dry_run,
         preview: decode::optional("preview_id", &options.preview_id)?,
         fingerprint: decode::optional("plan_fingerprint", &options.plan_fingerprint)?,
+        going_first: decode::each("going_first", &options.going_first)?,
     };
     let plain = Submission::new(set, request);
     let id = decode::optional("operation_id", &options.operation_id)?.filter(|_| !options.dry_run).unwrap_or(plain.id);
@@ -112,7 +115,10 @@ impl StackSetService for Grpc {
                 None => None,
             };
             let set = decode::set(&origin, request.scope, &request.stack_set)?;
-            let submission = submission(set, Change::UpdateSet { patch, targets }, request.options, &origin)?;
+            let mut submission = submission(set, Change::UpdateSet { patch, targets }, request.options, &origin)?;
+            if !request.redeploy {
+                submission.request = submission.request.sparing_stacks();
+            }
             let (operation, notices, plan) = self
                 .submit(Submission { driver: decode::driver(&request.driver)?, upload, files, ..submission })
                 .await?;
@@ -136,7 +142,11 @@ impl StackSetService for Grpc {
                 driver: decode::driver(&request.driver)?,
                 upload,
                 files,
-                prune: request.prune,
+                pruning: match (request.prune_only, request.prune) {
+                    (true, _) => Pruning::Only,
+                    (false, true) => Pruning::Afterwards,
+                    (false, false) => Pruning::No,
+                },
                 ..submission
             };
             let (name, Submitted { operations, notices, plan }) =
@@ -379,11 +389,12 @@ impl StackSetService for Grpc {
     async fn describe_operation(&self, request: Request<DescribeOperationRequest>) -> Reply<DescribeOperationResponse> {
         let (request, origin) = open(request);
         reply(async {
+            let purpose = decode::purpose(&request)?;
             let (set, id) = decode::operation(&origin, request.scope, &request.stack_set, &request.operation_id)?;
-            let (view, OperationDetails { set, targets, retain_stacks }) =
-                self.0.detail_operation(&set, id.as_ref(), request.include_targets).await?;
+            let (view, OperationDetails { set, targets, retain_stacks, intent }) =
+                self.0.detail_operation(&set, id.as_ref(), purpose.as_ref(), request.include_targets).await?;
             Ok(DescribeOperationResponse {
-                operation: Some(encode::operation(view)),
+                operation: Some(Operation { intent, ..encode::operation(view) }),
                 stack_set_id: set.id().to_string(),
                 targets: targets.map(encode::targets),
                 retain_stacks,

@@ -54,6 +54,7 @@ fn refused(refusal: &Refusal) -> Status {
         Refusal::Unauthenticated(_) => (Code::Unauthenticated, Reason::Unauthenticated),
         Refusal::RateLimited(_) => (Code::ResourceExhausted, Reason::RateLimited),
         Refusal::CredentialNotFound(_) => (Code::NotFound, Reason::CredentialNotFound),
+        Refusal::Protected(_) => (Code::FailedPrecondition, Reason::Protected),
         Refusal::PlanStale => (Code::FailedPrecondition, Reason::PlanStale),
         Refusal::EventsExpired => (Code::FailedPrecondition, Reason::EventsExpired),
     };

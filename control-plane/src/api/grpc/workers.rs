@@ -241,7 +241,9 @@ fn assignment(Assignment { context, revision, has_linked_traces, .. }: &Assignme
     }
 }
 
-fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current, traceparent }: Task) -> v1::Task {
+fn task(
+    Task { lease, attempt, target, stack_name, stack_id, values, is_current, protected_types, traceparent }: Task,
+) -> v1::Task {
     v1::Task {
         lease: lease.0,
         attempt,
@@ -251,6 +253,7 @@ fn task(Task { lease, attempt, target, stack_name, stack_id, values, is_current,
         stack_name,
         parameters: parameters(&values),
         current: is_current,
+        protected_types,
         traceparent: traceparent.unwrap_or_default(),
         stack_id: stack_id.unwrap_or_default(),
     }

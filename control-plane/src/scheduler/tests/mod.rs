@@ -2,6 +2,7 @@
 
 mod properties;
 mod query_plans;
+mod releases;
 mod rig;
 mod upgrades;
 

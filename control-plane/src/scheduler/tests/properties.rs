@@ -156,11 +156,11 @@ async fn deployed(rig: &Rig) -> BTreeSet<String> {
     let mut lines = BTreeSet::new();
     for name in ["manifest", "units"] {
         for view in rig.service.list_instances(&set(name), Default::default(), None, 100).await.unwrap().items {
-            let Instance { account, region, state, deployed_values, .. } = view.instance;
+            let Instance { account, region, state, holding, .. } = view.instance;
             assert_eq!(state.status, InstanceStatus::Current, "{name} {account} {region}: {state:?}");
             lines.insert(format!(
                 "{name} {account} {region} {}",
-                deployed_values.iter().next().map_or("dev", |(_, value)| value.reveal())
+                holding.exactly().unwrap().values.merged().iter().next().map_or("dev", |(_, value)| value.reveal())
             ));
         }
     }

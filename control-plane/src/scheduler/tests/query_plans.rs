@@ -11,7 +11,8 @@ use crate::store::test_databases::{Database, on_both_databases};
 use crate::store::testing::TestStore;
 use crate::store::{Store, explain};
 
-const LARGE_TABLES: [&str; 6] = ["instance", "result", "target_chunk", "event", "stack_event", "operation_request"];
+const LARGE_TABLES: [&str; 7] =
+    ["release_step", "instance", "result", "target_chunk", "event", "stack_event", "operation_request"];
 
 async fn work(store: &Store) {
     let mut rig = Rig::new(store);

@@ -6,9 +6,9 @@ use std::time::Duration;
 use stackfleet_domain::access::{CallAs, Caller, Principal, Role};
 use stackfleet_domain::driver::Driver;
 use stackfleet_domain::feature::Features;
-use stackfleet_domain::ids::{AccountId, OperationId, Region};
+use stackfleet_domain::ids::{AccountId, OperationId, OperationKey, Region};
 use stackfleet_domain::instance::{DetailedStatus, Failure, InstanceFilter, Outcome, Verdict};
-use stackfleet_domain::operation::{Change, OperationStatus, Request};
+use stackfleet_domain::operation::{Action, Change, OperationStatus, Request};
 use stackfleet_domain::organization::OrganizationChange;
 use stackfleet_domain::rollout::Counts;
 use stackfleet_domain::set::{Preferences, SetPatch, TargetRule};
@@ -18,14 +18,19 @@ use crate::cache::Caches;
 use crate::clock;
 use crate::scheduler::protocol::Input;
 use crate::scheduler::step::Stepper;
-use crate::scheduler::{FromWorker, Hello, Task, ToWorker};
+use crate::scheduler::{Assignment, FromWorker, Hello, Task, ToWorker};
 use crate::service::{InstanceQuery, OperationView, Reorganization, Service, SetRef, Submission};
 use crate::store::Store;
 use crate::store::leases::LeaseId;
 use crate::store::sessions::{Profile, SessionId};
 
 pub const LEASE: Duration = Duration::from_secs(8);
-const TEMPLATE: &str = "Parameters: {Env: {Type: String, Default: dev}}\nResources: {Topic: {Type: 'AWS::SNS::Topic'}}";
+const TEMPLATE: &str = "
+Parameters:
+  Env: {Type: String, Default: dev}
+  Definition: {Type: String, Default: ''}
+  Own: {Type: String, Default: ''}
+Resources: {Topic: {Type: 'AWS::SNS::Topic'}}";
 const TICK: Duration = Duration::from_secs(1);
 
 pub struct Rig {
@@ -36,7 +41,9 @@ pub struct Rig {
     pub worker_driver: Driver,
     pub worker_features: Features,
     pub stream: u32,
+    /// Each task has all its values here, those of its revision included.
     tasks: HashMap<SessionId, Vec<Task>>,
+    actions: HashMap<OperationKey, Action>,
     pub revoked: Vec<LeaseId>,
     pub closed: Vec<SessionId>,
 }
@@ -77,6 +84,7 @@ impl Rig {
             worker_features: Features::NONE,
             worker_driver: Driver::Noop,
             tasks: HashMap::new(),
+            actions: HashMap::new(),
             revoked: Vec::new(),
             closed: Vec::new(),
         }
@@ -90,10 +98,12 @@ impl Rig {
                 match message {
                     ToWorker::Welcome { revoked, .. } => self.revoked = revoked,
                     ToWorker::Dispatch { assignments, .. } => {
-                        self.tasks
-                            .entry(session)
-                            .or_default()
-                            .extend(assignments.into_iter().flat_map(|one| one.tasks));
+                        for Assignment { context, revision, tasks, .. } in assignments {
+                            self.actions.insert(context.key, context.execution.action);
+                            let whole =
+                                |task: Task| Task { values: revision.definition.values.under(&task.values), ..task };
+                            self.tasks.entry(session).or_default().extend(tasks.into_iter().map(whole));
+                        }
                     }
                     ToWorker::Heartbeat(_) | ToWorker::Drained => {}
                 }
@@ -111,18 +121,29 @@ impl Rig {
         self.apply(name, SetPatch { default_preferences: Some(preferences), ..SetPatch::default() }, vec![rule]).await;
     }
 
-    pub async fn apply(&mut self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) {
-        let upload = self.service.caches.templates.check(TEMPLATE.to_owned()).await.unwrap();
-        let change = Change::apply(SetPatch { template: Some(upload.digest.clone()), ..patch }, rules);
-        let request = Request::new(change);
-        self.service.submit(Submission { upload: Some(upload), ..Submission::new(set(name), request) }).await.unwrap();
+    pub async fn wake(&mut self) {
         self.settle(vec![Input::Wake]).await;
+    }
+
+    pub async fn manifest(&self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) -> Submission {
+        let upload = self.service.caches.templates.check(TEMPLATE.to_owned()).await.unwrap();
+        let request = Request::new(Change::apply(SetPatch { template: Some(upload.digest.clone()), ..patch }, rules));
+        Submission { upload: Some(upload), ..Submission::new(set(name), request) }
+    }
+
+    pub async fn apply(&mut self, name: &str, patch: SetPatch, rules: Vec<TargetRule>) {
+        self.service.submit(self.manifest(name, patch, rules).await).await.unwrap();
+        self.wake().await;
+    }
+
+    pub fn action_of(&self, task: &Task) -> Action {
+        self.actions[&task.lease.operation()]
     }
 
     pub async fn submit(&mut self, name: &str, change: Change) -> OperationId {
         let request = Request::new(change);
         let mut submitted = self.service.submit(Submission::new(set(name), request)).await.unwrap();
-        self.settle(vec![Input::Wake]).await;
+        self.wake().await;
         submitted.operations.remove(0).operation.id
     }
 
@@ -135,7 +156,7 @@ impl Rig {
             traceparent: String::new(),
         };
         self.service.reorganize(request).await.unwrap();
-        self.settle(vec![Input::Wake]).await;
+        self.wake().await;
     }
 
     pub async fn connect(&mut self, worker: &str, held: &[LeaseId]) -> SessionId {
@@ -182,7 +203,7 @@ impl Rig {
     }
 
     pub async fn operation(&self, name: &str) -> OperationView {
-        self.service.detail_operation(&set(name), None, false).await.unwrap().0
+        self.service.detail_operation(&set(name), None, None, false).await.unwrap().0
     }
 
     pub async fn status(&self, name: &str) -> OperationStatus {

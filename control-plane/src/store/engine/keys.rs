@@ -17,8 +17,9 @@ use crate::secret_file;
 use crate::store::{Result, Store, StoreError, Transaction};
 
 /// Every encrypted column, as its table, the table's integer key and the column's name.
-const SEALED_COLUMNS: [(Table, &str, &str); 14] = [
+const SEALED_COLUMNS: [(Table, &str, &str); 15] = [
     (Table::Lease, "id", "task_values"),
+    (Table::ReleaseStep, "operation", "step"),
     (Table::Template, "id", "body"),
     (Table::StackSet, "id", "rules"),
     (Table::Revision, "id", "definition"),

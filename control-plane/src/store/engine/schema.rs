@@ -24,6 +24,7 @@ pub enum Table {
     OperationPlan,
     OperationRequest,
     Organization,
+    ReleaseStep,
     Result,
     Revision,
     RoleGrant,

@@ -33,6 +33,7 @@ pub async fn prune(tx: &mut Transaction, cutoff: Time) -> Result<bool> {
 }
 
 async fn prune_operation(tx: &mut Transaction, key: OperationKey) -> Result<()> {
+    super::releases::keep(tx, key).await?;
     // From now on the operation reads as having no targets, and not as having some that never ended.
     change(Table::Operation, "UPDATE operation SET final_rollout = NULL WHERE id = ?").bind(key).execute(tx).await?;
     for (table, column) in

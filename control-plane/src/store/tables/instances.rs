@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use stackfleet_domain::driver::Driver;
 use stackfleet_domain::ids::{AccountId, InstanceKey, OperationKey, Region, Revision, SetKey, SetName};
 use stackfleet_domain::instance::{
-    Deployed, Instance, InstanceFilter, InstanceState, Inventory, RecordChange, ResourceDrift, StateUpdate,
+    Deployed, Holding, Instance, InstanceFilter, InstanceState, Inventory, RecordChange, ResourceDrift, StackEffect,
+    StateUpdate, TaskValues,
 };
 use stackfleet_domain::operation::{Layers, MOST_LAYERS};
 use stackfleet_domain::targets::Placement;
@@ -30,6 +31,14 @@ pub struct Changed {
     pub change: RecordChange,
 }
 
+/// The overrides that an instance has from now on.
+pub struct NewOverrides {
+    pub key: InstanceKey,
+    pub overrides: Values,
+    /// Whether they are still those that an import found.
+    pub are_imported: bool,
+}
+
 /// Where an instance is.
 #[derive(Clone, Copy)]
 pub struct Place<'a> {
@@ -50,14 +59,15 @@ fn select() -> Sql {
     query(
         &[Table::Instance],
         "SELECT id, account, region, stack_name, stack_id, rule_values, unit, is_departed, overrides,
-            deployed_revision, deployed_rule_values, deployed_overrides, status, detail, reason, last_operation,
-            drift_status, drift_checked_at, inputs, is_intact
+             has_imported_overrides, status, detail, reason, last_operation, last_deployment, drift_status,
+             drift_checked_at, is_intact, deployed_revision, deployed_release, deployed_rule_values, deployed_overrides,
+             inputs
          FROM instance",
     )
 }
 
 fn read(row: &mut Row) -> Result<Instance> {
-    Ok(Instance {
+    let mut instance = Instance {
         key: row.take()?,
         account: row.take()?,
         region: row.take()?,
@@ -65,19 +75,33 @@ fn read(row: &mut Row) -> Result<Instance> {
         stack_id: row.take()?,
         placement: Placement { values: row.take()?, unit: row.take()?, is_departed: row.take()? },
         overrides: row.take()?,
-        deployed_revision: row.take()?,
-        deployed_values: row.take::<Values>()?.under(&row.take()?),
+        has_imported_overrides: row.take()?,
         state: InstanceState {
             status: row.take()?,
             detail: row.take()?,
             reason: row.take()?,
             last_operation: row.take()?,
+            last_deployment: row.take()?,
         },
         drift: row.take::<Option<_>>()?.unwrap_or_default(),
         drift_checked_at: row.take()?,
-        inputs: row.take()?,
-        is_intact: row.take()?,
-    })
+        holding: Holding::Nothing,
+    };
+    let (is_intact, revision, release): (_, Option<_>, _) = (row.take()?, row.take()?, row.take()?);
+    let values = TaskValues { rule_values: row.take()?, overrides: row.take()?, inputs: row.take()? };
+    // Servers of schema 1 do not mark a new instance as intact, so that flag alone does not show an attempt.
+    let was_attempted = instance.stack_id.is_some() || instance.state.last_deployment.is_some();
+    instance.holding = match (revision.map(|revision| Deployed { revision, release, values }), is_intact) {
+        (Some(deployed), true) => Holding::Exactly(deployed),
+        (last, false) if last.is_some() || was_attempted => Holding::Unknown { last },
+        _ => Holding::Nothing,
+    };
+    Ok(instance)
+}
+
+/// What a server of schema 1 stored as the instance's inputs when it leased a task.
+pub async fn leased_inputs(tx: &mut Transaction, key: InstanceKey) -> Result<Values> {
+    query(&[Table::Instance], "SELECT inputs FROM instance WHERE id = ?").bind(key).one(tx, Row::take).await
 }
 
 pub async fn by_keys(tx: &mut Transaction, keys: &[InstanceKey]) -> Result<Vec<Instance>> {
@@ -225,8 +249,10 @@ pub async fn owner(
 }
 
 pub async fn adopt(tx: &mut Transaction, key: InstanceKey, stack_name: &str, overrides: &Values) -> Result<()> {
-    let update =
-        change(Table::Instance, "UPDATE instance SET stack_name = ?, overrides = ?, rule_values = NULL WHERE id = ?");
+    let update = change(
+        Table::Instance,
+        "UPDATE instance SET stack_name = ?, overrides = ?, has_imported_overrides = 1 WHERE id = ?",
+    );
     update.bind(stack_name).bind(overrides).bind(key).execute(tx).await
 }
 
@@ -252,7 +278,7 @@ pub async fn insert(
         .with("detail", InstanceState::NEW.detail)
         .with("reason", "")
         .with("is_departed", false)
-        .with("is_intact", false)
+        .with("is_intact", true)
         .execute(tx)
         .await?;
     // Ids rise, and nobody else is writing. This costs SQLite less than RETURNING.
@@ -270,48 +296,56 @@ pub async fn set_placements(tx: &mut Transaction, placements: &[(InstanceKey, Pl
 }
 
 /// Marks instances as being at `revision`, because their stacks already have the definition that it restores.
-pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revision) -> Result<()> {
+pub async fn restore(tx: &mut Transaction, keys: &[InstanceKey], revision: Revision, by: OperationKey) -> Result<()> {
     let InstanceState { status, detail, reason, .. } = InstanceState::RESTORED;
     update_rows(Table::Instance, ["id"], keys.iter().map(|key| [key.cell()]))
         .with("status", status)
         .with("detail", detail)
         .with("reason", reason)
         .with("deployed_revision", revision)
+        .with("deployed_release", by)
         .execute(tx)
         .await
 }
 
-/// Stores each instance's overrides and inputs, given in that order.
-pub async fn set_values(tx: &mut Transaction, all: &[(InstanceKey, Values, Values)]) -> Result<()> {
-    let rows = all.iter().map(|(key, overrides, inputs)| [key.cell(), overrides.cell(), inputs.cell()]);
-    update_rows(Table::Instance, ["id", "overrides", "inputs"], rows).execute(tx).await
+pub async fn set_overrides(tx: &mut Transaction, all: &[NewOverrides]) -> Result<()> {
+    let rows = all.iter().map(|new| [new.key.cell(), new.overrides.cell(), new.are_imported.cell()]);
+    update_rows(Table::Instance, ["id", "overrides", "has_imported_overrides"], rows).execute(tx).await
 }
 
 /// Stores each change, with one statement for each kind of change that there is.
 pub async fn record(tx: &mut Transaction, all: &[Changed]) -> Result<()> {
-    const OPTIONAL: &[&str] = &["status", "stack_id", "inventory", "is_intact"];
+    const OPTIONAL: &[&str] = &["last_deployment", "status", "stack_id", "inventory", "is_intact"];
     let (mut updated, mut deployed, mut checked, mut visited, mut removed) = (vec![], vec![], vec![], vec![], vec![]);
     for Changed { key, operation, change } in all {
         match change {
             RecordChange::Update(update) => {
-                let StateUpdate { status, detail, reason, stack_id, inventory, is_intact, .. } = update;
-                let inventory = inventory.as_ref().map(Json);
+                let StateUpdate { status, detail, reason, stack_id, inventory, has_run, effect } = update;
+                let is_intact = (*effect != StackEffect::Untouched).then(|| *effect != StackEffect::Disturbed);
                 let state = [
                     key.cell(),
                     operation.cell(),
+                    has_run.then_some(operation).cell(),
                     status.cell(),
                     detail.cell(),
                     reason.cell(),
                     stack_id.cell(),
-                    inventory.cell(),
+                    inventory.as_ref().map(Json).cell(),
                     is_intact.cell(),
                 ];
-                match &update.deployed {
-                    None => updated.push(state),
-                    Some(Deployed { revision, values, outputs }) => {
-                        let own = [revision.cell(), values.rule_values.cell(), values.overrides.cell(), outputs.cell()];
-                        deployed.push(state.into_iter().chain(own));
-                    }
+                if let StackEffect::Deployed(Deployed { revision, release, values }, outputs) = effect {
+                    let TaskValues { rule_values, overrides, inputs } = values;
+                    let own = [
+                        revision.cell(),
+                        release.cell(),
+                        rule_values.cell(),
+                        overrides.cell(),
+                        inputs.cell(),
+                        outputs.cell(),
+                    ];
+                    deployed.push(state.into_iter().chain(own));
+                } else {
+                    updated.push(state);
                 }
             }
             RecordChange::Checked { status, at, resources } => {
@@ -322,11 +356,19 @@ pub async fn record(tx: &mut Transaction, all: &[Changed]) -> Result<()> {
             RecordChange::Nothing => {}
         }
     }
-    let state = ["id", "last_operation", "status", "detail", "reason", "stack_id", "inventory", "is_intact"];
-    let of_deployed = ["deployed_revision", "deployed_rule_values", "deployed_overrides", "outputs"];
+    let state =
+        ["id", "last_operation", "last_deployment", "status", "detail", "reason", "stack_id", "inventory", "is_intact"];
+    let of_deployed =
+        ["deployed_revision", "deployed_release", "deployed_rule_values", "deployed_overrides", "inputs", "outputs"];
     let of_check = ["id", "last_operation", "drift_status", "drift_checked_at", "resource_drifts"];
     update_rows(Table::Instance, state, updated).optional(OPTIONAL).execute(tx).await?;
-    update_rows(Table::Instance, state.into_iter().chain(of_deployed), deployed).optional(OPTIONAL).execute(tx).await?;
+    update_rows(Table::Instance, state.into_iter().chain(of_deployed), deployed)
+        .optional(OPTIONAL)
+        .with("drift_status", None::<&str>)
+        .with("drift_checked_at", None::<i64>)
+        .with("resource_drifts", None::<&str>)
+        .execute(tx)
+        .await?;
     update_rows(Table::Instance, of_check, checked).execute(tx).await?;
     update_rows(Table::Instance, ["id", "last_operation"], visited).execute(tx).await?;
     delete(tx, &removed).await

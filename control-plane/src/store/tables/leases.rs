@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use stackfleet_domain::feature::WorkerRequirement;
 use stackfleet_domain::ids::OperationKey;
-use stackfleet_domain::instance::TaskValues;
+use stackfleet_domain::operation::Sent;
+use stackfleet_domain::rollout::Position;
 
 use super::sessions::SessionId;
 use super::targets::Target;
@@ -42,7 +43,7 @@ pub struct Lease {
     /// Whether the instance has overrides that its success will make obsolete.
     pub drops_overrides: bool,
     /// What the task was sent with. `None` if it was leased by a server of the first release, which did not record it.
-    pub values: Option<TaskValues>,
+    pub values: Option<Sent>,
 }
 
 const COLUMNS: &str = "id, operation, position, instance, account, region, attempt, worker, session, drops_overrides,
@@ -69,7 +70,7 @@ fn read(row: &mut Row) -> Result<Lease> {
 pub async fn insert(tx: &mut Transaction, leases: &[Lease]) -> Result<()> {
     let row = |Lease { id, operation, target, attempt, worker, session, drops_overrides, values }: &Lease| {
         // Most tasks have none, and then store a null.
-        let values = values.as_ref().filter(|values| **values != TaskValues::default());
+        let values = values.as_ref().filter(|values| **values != Sent::default());
         let Target { position, instance, account, region } = target;
         [
             id.cell(),
@@ -170,4 +171,10 @@ pub async fn mark_lost(tx: &mut Transaction, sessions: &[SessionId]) -> Result<V
         .list(sessions)
         .column(tx)
         .await
+}
+
+/// The positions of an operation's tasks in flight.
+pub async fn positions(tx: &mut Transaction, operation: OperationKey) -> Result<Vec<Position>> {
+    let (first, end) = (LeaseId::new(operation, 0), LeaseId::new(OperationKey(operation.0 + 1), 0));
+    query(&[Table::Lease], "SELECT position FROM lease WHERE id >= ? AND id < ?").bind(first).bind(end).column(tx).await
 }

@@ -10,6 +10,7 @@ pub(crate) mod leases;
 pub(crate) mod operations;
 pub(crate) mod organization;
 pub(crate) mod queue;
+pub(crate) mod releases;
 pub(crate) mod results;
 pub(crate) mod rollouts;
 pub(crate) mod sessions;

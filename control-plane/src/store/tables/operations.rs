@@ -6,7 +6,7 @@ use stackfleet_domain::access::Scope;
 use stackfleet_domain::ids::{OperationId, OperationKey, Revision, SetKey, SetName, Stamp, Time};
 use stackfleet_domain::operation::{Action, ConflictScope, Execution, OperationStatus, Request, Selection, Start};
 use stackfleet_domain::rollout::Rollout;
-use stackfleet_domain::set::{Preferences, StackSet};
+use stackfleet_domain::set::{Preferences, Settings, StackSet};
 
 use super::events::{self, Kind, OperationEvent};
 use super::queue;
@@ -25,6 +25,7 @@ pub struct Operation {
     pub reason: String,
     pub blocker: Option<Blocker>,
     pub is_automatic: bool,
+    pub is_rollback: bool,
     pub preferences: Preferences,
     pub revision: Option<Revision>,
     /// `None` if the operation has not started, or its history is being pruned.
@@ -50,6 +51,8 @@ pub struct NewOperation<'a> {
     pub request: &'a Request,
     /// The set as the operation will leave it, if the operation has to wait and changes the set.
     pub expected: Option<&'a StackSet>,
+    /// The settings that the set is expected to have when the operation starts.
+    pub settings: &'a Settings,
     pub traceparent: &'a str,
     pub scope: &'a ConflictScope,
     pub blocker: Option<OperationKey>,
@@ -77,7 +80,7 @@ fn select() -> Sql {
     query(&[Table::Operation, Table::StackSet, Table::Rollout], "SELECT id, set_id, public_id, action, status, reason,
             (SELECT public_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by),
             (SELECT name FROM stack_set WHERE id = (SELECT set_id FROM operation AS blocker WHERE blocker.id = operation.blocked_by)),
-            blocked_by, is_automatic, preferences, revision,
+            blocked_by, is_automatic, is_rollback, preferences, revision,
             COALESCE(final_rollout, (SELECT state FROM rollout WHERE rollout.id = operation.id)),
             traceparent, requested_by, rollback_operation_id, created_at, started_at, ended_at
          FROM operation")
@@ -96,6 +99,7 @@ fn read(row: &mut Row) -> Result<Operation> {
             (_, _, key) => key.map(|_| Blocker::NoRoom),
         },
         is_automatic: row.take()?,
+        is_rollback: row.take()?,
         preferences: row.take_json()?,
         revision: row.take()?,
         rollout: row.take_json()?,
@@ -131,9 +135,15 @@ pub async fn page(
     older.push("ORDER BY id DESC LIMIT ?").bind(most).rows(tx, read).await
 }
 
-/// The set's newest operation that changes stacks, other than `except`.
-pub async fn latest_change(tx: &mut Transaction, set: SetKey, except: &OperationId) -> Result<Option<Operation>> {
-    let changing = select().push("WHERE set_id = ? AND public_id <> ?").bind(set).bind(except);
+/// The set's newest operation that changes stacks, other than `except`, of those before `before`.
+pub async fn latest_change(
+    tx: &mut Transaction,
+    set: SetKey,
+    except: &OperationId,
+    before: Option<OperationKey>,
+) -> Result<Option<Operation>> {
+    let changing =
+        select().push("WHERE set_id = ? AND public_id <> ?").bind(set).bind(except).push_some("AND id < ?", before);
     changing.except("action", &Action::READ_ONLY).push("ORDER BY id DESC LIMIT 1").optional(tx, read).await
 }
 
@@ -175,8 +185,8 @@ pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, stamp: Stamp<'_
     let key = change(
         Table::Operation,
         "INSERT INTO operation (set_id, public_id, action, status, reason, is_automatic, lowest_account,
-                       highest_account, blocked_by, preferences, expected, traceparent, requested_by, created_at)
-         VALUES (?, ?, ?, 'QUEUED', '', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                       highest_account, blocked_by, preferences, expected, traceparent, requested_by, created_at, is_rollback, may_overtake)
+         VALUES (?, ?, ?, 'QUEUED', '', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
     )
     .bind(new.set)
     .bind(new.id)
@@ -185,11 +195,11 @@ pub async fn insert(tx: &mut Transaction, new: NewOperation<'_>, stamp: Stamp<'_
     .bind(lowest)
     .bind(highest)
     .bind(new.blocker)
-    .bind(Json(&new.request.preferences))
+    .bind(Json(&new.request.preferences_in(new.settings)))
     .bind(new.expected.map(|set| Sealed(Json((set.definition.clone(), set.settings.clone())))))
     .bind(new.traceparent)
     .bind(stamp.by)
-    .bind(stamp.at)
+    .bind(stamp.at).bind(new.request.is_rollback()).bind(new.request.may_overtake(new.settings))
     .one(tx, Row::take)
     .await?;
     change(Table::OperationRequest, "INSERT INTO operation_request (operation, request) VALUES (?, ?)")
@@ -249,11 +259,12 @@ pub async fn mark_running(tx: &mut Transaction, key: OperationKey, start: &Start
     insert.bind(key).bind(Sealed(Json(&start.execution))).bind(Sealed(Json(&start.selection))).execute(tx).await?;
     change(
         Table::Operation,
-        "UPDATE operation SET status = 'RUNNING', preferences = ?, revision = ?, expected = NULL, started_at = ?
-         WHERE id = ?",
+        "UPDATE operation SET status = 'RUNNING', preferences = ?, revision = ?, is_release = ?, expected = NULL,
+             started_at = ? WHERE id = ?",
     )
     .bind(Json(&start.preferences))
     .bind(start.execution.revision)
+    .bind(start.execution.is_release)
     .bind(now)
     .bind(key)
     .execute(tx)

@@ -151,3 +151,13 @@ pub(super) async fn release(tx: &mut Transaction, ended: &[OperationKey]) -> Res
     }
     Ok(())
 }
+
+/// Has the scheduler look again at the queued operations that may go ahead of `held`, which has just come to rest.
+pub async fn invite_overtakers(tx: &mut Transaction, held: OperationKey) -> Result<()> {
+    let update = change(
+        Table::Operation,
+        "UPDATE operation SET blocked_by = NULL
+         WHERE set_id = (SELECT set_id FROM operation WHERE id = ?) AND ended_at IS NULL AND may_overtake = 1",
+    );
+    update.bind(held).execute(tx).await
+}

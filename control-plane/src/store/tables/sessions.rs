@@ -187,3 +187,9 @@ pub async fn features_for(tx: &mut Transaction, driver: Driver) -> Result<Vec<Fe
     let kinds = select.rows(tx, |row| Ok((row.take_json::<BTreeMap<Driver, Duration>>()?, row.take()?))).await?;
     Ok(kinds.into_iter().filter(|(drivers, _)| drivers.contains_key(&driver)).map(|(_, features)| features).collect())
 }
+
+/// Whether any worker that is ready and meets `requirement` holds fewer tasks than it has slots.
+pub async fn has_free_slot(tx: &mut Transaction, requirement: WorkerRequirement) -> Result<bool> {
+    let is_free = |one: &Session| one.status == WorkerStatus::Ready && (one.tasks as usize) < one.profile.slots;
+    Ok(all(tx).await?.iter().any(|one| is_free(one) && one.profile.meets(requirement)))
+}

@@ -12,12 +12,11 @@ use stackfleet_domain::ids::{
 };
 use stackfleet_domain::instance::{
     DetailedStatus, DriftStatus, GateResult, InstanceStatus, Inventory, ResourceDrift, ResultStatus, StackResource,
-    TaskValues,
 };
-use stackfleet_domain::operation::{Action, ConflictScope, Execution, OperationStatus, Request, Selection};
+use stackfleet_domain::operation::{Action, ConflictScope, Execution, OperationStatus, Request, Selection, Sent};
 use stackfleet_domain::organization::Organization;
 use stackfleet_domain::rollout::{DriftSummary, Rollout};
-use stackfleet_domain::set::{Definition, Preferences, Rules, SetStatus, Settings};
+use stackfleet_domain::set::{Definition, Preferences, ReleaseStep, Rules, SetStatus, Settings};
 use stackfleet_domain::values::{Outputs, Values};
 use stackfleet_template::ResourceChange;
 use uuid::Uuid;
@@ -60,16 +59,17 @@ stored_as_json! {
     outputs: Outputs;
     preferences: Preferences;
     principal: Principal;
-    request: Request;
+    release_step: ReleaseStep;
+    request: Request, Request::features;
     resource_changes: Vec<ResourceChange>;
     resource_drifts: Vec<ResourceDrift>;
-    rollout: Rollout;
+    rollout: Rollout, Rollout::features;
     rules: Rules;
-    selection: Selection;
+    selection: Selection, Selection::features;
+    sent: Sent;
     settings: Settings, Settings::features;
     stack_resource: StackResource;
     target_chunk: Vec<(AccountId, InstanceKey)>;
-    task_values: TaskValues;
     values: Values;
 }
 

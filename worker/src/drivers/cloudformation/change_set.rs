@@ -63,6 +63,7 @@ fn change(theirs: &types::ResourceChange) -> ResourceChange {
         _ => ResourceEffect::Modify,
     };
     ResourceChange {
+        retained: false,
         logical_id: theirs.logical_resource_id().unwrap_or_default().to_owned(),
         r#type: theirs.resource_type().unwrap_or_default().to_owned(),
         effect: effect.into(),

@@ -73,7 +73,7 @@ pub(super) fn preview(job: &Job, folder: &Folder) -> Result<Vec<ResourceChange>,
         r#type: resource.type_name.clone(),
         effect: effect.into(),
         properties,
-        uncertain: false,
+        ..ResourceChange::default()
     };
     let (mut resources, mut changes) = (Resources::default(), Vec::new());
     for logical_id in stack.logical_ids() {

@@ -3,7 +3,7 @@
 //! | Folder | Its samples |
 //! | --- | --- |
 //! | `schema-N` | May be stored only once no server older than schema N can write. A released folder never changes. |
-//! | `ignored-by-schema-N` | Have members that servers of schema N do not know, but can do without and never rewrite. |
+//! | `ignored-by-schema-N` | Have members that servers of schema N do not know, but can do without. |
 //!
 //! A sample must be written back exactly as it was read, and every field and variant must occur in some sample. So
 //! a new one fails these tests until older data is read without it, and a new sample says who may meet it.

@@ -1,0 +1,45 @@
+//! Holds what an operation would do against its set's `protect`.
+
+use super::summary::{Group, Plan};
+use crate::refusal::Refusal;
+use crate::set::Safeguard;
+
+impl Safeguard {
+    /// Says why the instances of these groups may not be changed so, if one would lose a protected resource.
+    pub fn objection_to_groups<'a>(&self, groups: impl IntoIterator<Item = &'a Group>) -> Option<String> {
+        let mut endangered = groups.into_iter().filter_map(|group| {
+            let resource = group.changes.destroyed.iter().find(|(_, type_name)| self.protects(type_name))?;
+            Some((group, resource))
+        });
+        let (group, (logical_id, type_name)) = endangered.next()?;
+        let (account, region) = group.members.named.first()?;
+        let others = group.members.count() - 1 + endangered.map(|(group, _)| group.members.count()).sum::<u32>();
+        let elsewhere = if others > 0 { " and elsewhere" } else { "" };
+        let problem = format!(
+            "it would destroy {logical_id} ({type_name}) in {account}/{region}{elsewhere}, and protect.resource_types \
+             has that type"
+        );
+        Some(self.with_remedy(problem, "--allow-destroy"))
+    }
+}
+
+impl Plan {
+    /// Notes the objections of a safeguard, in a set that has so many `instances`.
+    pub fn note_objections(&mut self, safeguard: &Safeguard, instances: u32) {
+        let objections =
+            [safeguard.objection_to_deletes(self.deletes, instances), safeguard.objection_to_groups(&self.groups)];
+        let outcome = |objection| {
+            if safeguard.asks_for_approval {
+                format!("it would wait for approval, because {objection}")
+            } else {
+                objection
+            }
+        };
+        self.objections = objections.into_iter().flatten().map(outcome).collect();
+    }
+
+    /// Refuses a request whose plan has objections.
+    pub fn check_objections(&self) -> Result<(), Refusal> {
+        if self.objections.is_empty() { Ok(()) } else { Err(Refusal::Protected(self.objections.join("; and "))) }
+    }
+}

@@ -1,0 +1,104 @@
+//! `protect`: what a set's operations may not delete without leave.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::preferences::Amount;
+use crate::refusal::Refusal;
+
+const MAX_TYPES: usize = 100;
+
+/// A set's limits on deleting. The default has none.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Protect {
+    /// The most stacks that one operation may delete. A percentage is of the set's instances, rounded down.
+    pub max_deletes: Option<Amount>,
+    /// Resources of these types may not be removed or replaced. Each is a whole name, or a start followed by `*`.
+    pub resource_types: Vec<String>,
+}
+
+/// What one request may do in spite of [`Protect`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Allowance {
+    /// It may delete this many stacks, whatever `max_deletes` says.
+    pub deletes: u32,
+    /// It may remove and replace resources of the protected types.
+    pub destroy: bool,
+}
+
+/// The limits that bind one operation: the stricter of the set's old and new [`Protect`], less its [`Allowance`].
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Safeguard {
+    /// The lowest of these applies.
+    max_deletes: Vec<Amount>,
+    allowed_deletes: u32,
+    pub resource_types: BTreeSet<String>,
+    /// Nobody is there to be refused, so an operation that passes the limits is held for approval.
+    pub asks_for_approval: bool,
+}
+
+impl Protect {
+    pub(crate) fn check(&self) -> Result<(), Refusal> {
+        if let Some(Amount::Percentage(101..)) = self.max_deletes {
+            return Err(Refusal::invalid("protect.max_deletes", "a percentage must be 0 to 100"));
+        }
+        Refusal::limit(self.resource_types.len(), MAX_TYPES, "protected resource types")?;
+        // A pattern that could match nothing would protect nothing, without a word.
+        let is_pattern = |pattern: &&String| {
+            let start = pattern.strip_suffix('*').unwrap_or(pattern);
+            (1..=255).contains(&pattern.len())
+                && start.bytes().all(|byte| byte.is_ascii_graphic() && !b"*,".contains(&byte))
+        };
+        match self.resource_types.iter().find(|pattern| !is_pattern(pattern)) {
+            None => Ok(()),
+            Some(pattern) => Err(Refusal::invalid(
+                "protect.resource_types",
+                format!(
+                    "{pattern:.80?} is neither a type, such as AWS::S3::Bucket, nor a start and `*`, such as AWS::RDS::*"
+                ),
+            )),
+        }
+    }
+}
+
+impl Safeguard {
+    pub(crate) fn new<'a>(
+        all: impl IntoIterator<Item = &'a Protect>,
+        allowance: Allowance,
+        is_automatic: bool,
+    ) -> Self {
+        let mut safeguard = Self::default();
+        for protect in all {
+            safeguard.max_deletes.extend(protect.max_deletes);
+            safeguard.resource_types.extend(protect.resource_types.iter().filter(|_| !allowance.destroy).cloned());
+        }
+        if safeguard == Self::default() {
+            return safeguard;
+        }
+        Self { allowed_deletes: allowance.deletes, asks_for_approval: is_automatic, ..safeguard }
+    }
+
+    pub fn limits_deletes(&self) -> bool {
+        !self.max_deletes.is_empty()
+    }
+
+    /// Says why an operation may not delete `count` stacks of a set that has so many `instances`.
+    pub fn objection_to_deletes(&self, count: u32, instances: u32) -> Option<String> {
+        let limit = self.max_deletes.iter().map(|amount| amount.of(instances)).min()?;
+        let stacks = if count == 1 { "stack" } else { "stacks" };
+        (count > limit.max(self.allowed_deletes)).then(|| {
+            let problem =
+                format!("it would delete {count} {stacks} of {instances}, and protect.max_deletes allows {limit}");
+            self.with_remedy(problem, &format!("--allow-deletes {count}"))
+        })
+    }
+
+    pub(crate) fn protects(&self, type_name: &str) -> bool {
+        self.resource_types.iter().any(|pattern| stackfleet_template::matches_type(pattern, type_name))
+    }
+
+    pub(crate) fn with_remedy(&self, problem: String, flag: &str) -> String {
+        if self.asks_for_approval { problem } else { format!("{problem}; if that is meant, give {flag}") }
+    }
+}

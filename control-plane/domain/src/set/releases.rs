@@ -1,0 +1,216 @@
+//! A set's releases: which targets each has reached, and which was the last good one.
+//!
+//! A release is what a change brings: a revision, with its target rules and their values. It is not stored as such, but
+//! follows from the operations that rolled it out. So it is known for operations that any server ran.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::rules::TargetRule;
+use super::waves::Wave;
+use crate::ids::{OperationKey, Revision};
+use crate::refusal::Refusal;
+
+/// One operation that rolled a release out. It is stored only when retention removes that operation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReleaseStep {
+    pub operation: OperationKey,
+    pub revision: Revision,
+    /// Whether the revision came into being with this operation.
+    pub(crate) made_revision: bool,
+    pub(crate) kind: StepKind,
+    /// The target rules that it gave the set. Without any, the set kept those that it had.
+    pub(crate) rules: Option<Vec<TargetRule>>,
+    pub(crate) waves: Vec<Wave>,
+    /// How many of its waves were opened.
+    pub(crate) opened: usize,
+    /// `None` while it is under way.
+    pub(crate) has_succeeded: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum StepKind {
+    /// A manifest, or an update of the whole set.
+    Whole,
+    /// An update that named its targets.
+    Narrowed,
+    Retry,
+    Rollback,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Release {
+    /// The operations that count as rolling it out, oldest first. It has none if it is older than all that are known.
+    pub(crate) operations: Vec<OperationKey>,
+    pub revision: Revision,
+    /// `None` if no manifest is known to have given it any.
+    pub(crate) rules: Option<Arc<Vec<TargetRule>>>,
+    pub(crate) extent: Extent,
+    /// Whether it succeeded, by itself or through a retry.
+    pub(crate) is_good: bool,
+    /// The kind of its first step, or `Whole` once it has been rolled out to the whole set.
+    pub(crate) kind: StepKind,
+    /// Whether any of its steps had waves.
+    pub(crate) has_waves: bool,
+    /// Whether it was last rolled out by a manifest, which leaves the instances outside its rules alone.
+    pub(crate) is_manifest: bool,
+}
+
+/// Which targets a release has reached, besides those that it was deployed to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Extent {
+    Everyone,
+    /// The targets of these waves, which are its first ones.
+    Waves(Vec<Wave>),
+    /// It had waves, and failed or was stopped.
+    NoOthers,
+}
+
+/// Some of a set's releases, from the newest back.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Releases(pub(crate) Vec<Release>);
+
+/// What a request has to know about a set's releases, and so how far back they must be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ReleaseQuery {
+    /// Which has reached a target.
+    Reach,
+    /// The same, and the target rules in force.
+    ReachAndRules,
+    /// The newest that is good, to which a new release would fall back, and the target rules in force.
+    Fallback,
+    /// Where a rollback goes: to this revision, or else to the last good release.
+    Rollback(Option<Revision>),
+}
+
+impl Release {
+    /// One from before all the known operations, such as that of `set create`.
+    fn original(revision: Revision, is_good: bool) -> Self {
+        let (extent, kind) = (Extent::Everyone, StepKind::Whole);
+        Self {
+            operations: Vec::new(),
+            revision,
+            rules: None,
+            extent,
+            is_good,
+            kind,
+            has_waves: false,
+            is_manifest: false,
+        }
+    }
+
+    fn brings_the_same_as(&self, step: &ReleaseStep) -> bool {
+        step.revision == self.revision && step.rules.as_ref().is_none_or(|rules| Some(rules) == self.rules.as_deref())
+    }
+
+    fn add(&mut self, step: &ReleaseStep) {
+        match step.kind {
+            // Deploying a release again to a few targets says nothing about the others.
+            StepKind::Narrowed if self.is_good || !self.operations.is_empty() => return,
+            StepKind::Whole if self.kind == StepKind::Narrowed => self.kind = StepKind::Whole,
+            _ => {}
+        }
+        self.operations.push(step.operation);
+        self.is_manifest = if step.kind == StepKind::Retry { self.is_manifest } else { step.rules.is_some() };
+        self.has_waves |= !step.waves.is_empty();
+        // By naming its targets, an update can succeed without ever coming to an approval.
+        let skipped_approval = self.kind == StepKind::Narrowed && step.opened < step.waves.len();
+        let has_succeeded = step.has_succeeded == Some(true) && !skipped_approval;
+        self.is_good |= has_succeeded;
+        let reaches_everyone = has_succeeded || step.waves.is_empty() || step.kind == StepKind::Rollback;
+        self.extent = match step.has_succeeded {
+            _ if reaches_everyone || self.extent == Extent::Everyone => Extent::Everyone,
+            Some(false) => Extent::NoOthers,
+            Some(true) | None => Extent::Waves(step.waves.iter().take(step.opened).cloned().collect()),
+        };
+    }
+}
+
+impl Releases {
+    /// For a request that does not need them. It is taken to mean that the set's definition has reached everyone.
+    pub const NONE: Self = Self(Vec::new());
+
+    /// `steps` are the newest first. `is_all` says that there are no older ones, and `latest` is the set's revision.
+    pub fn of(steps: &[ReleaseStep], is_all: bool, latest: Revision) -> Self {
+        let mut all = Vec::new();
+        if let Some(oldest) = steps.last().filter(|_| is_all) {
+            // What the set had before. If that was rolled back, it was no good.
+            let before =
+                Some(Revision(oldest.revision.0 - u32::from(oldest.made_revision))).filter(|before| before.0 > 0);
+            all.extend(before.map(|before| Release::original(before, oldest.kind != StepKind::Rollback)));
+        }
+        for step in steps.iter().rev() {
+            if !all.last().is_some_and(|release: &Release| release.brings_the_same_as(step)) {
+                let rules = step.rules.clone().map(Arc::new).or_else(|| all.last()?.rules.clone());
+                all.push(Release {
+                    rules,
+                    extent: Extent::NoOthers,
+                    kind: step.kind,
+                    ..Release::original(step.revision, false)
+                });
+            }
+            all.last_mut().expect("there is one now").add(step);
+        }
+        if all.last().map_or(is_all, |newest| newest.revision != latest) {
+            all.push(Release::original(latest, true));
+        }
+        all.reverse();
+        Self(all)
+    }
+
+    /// Whether older releases could not change the answer.
+    pub fn can_answer(&self, query: ReleaseQuery) -> bool {
+        let knows_newest_rules = self.rules().is_some();
+        let knows_rules = |release: &Release| release.rules.is_some() || !knows_newest_rules;
+        let reaching_everyone = self.0.iter().find(|release| release.extent == Extent::Everyone);
+        match query {
+            ReleaseQuery::Reach => reaching_everyone.is_some_and(knows_rules),
+            ReleaseQuery::ReachAndRules => reaching_everyone.is_some_and(|release| release.rules.is_some()),
+            ReleaseQuery::Fallback => knows_newest_rules && self.newest_good().is_some(),
+            ReleaseQuery::Rollback(None) => {
+                self.0.iter().skip(1).find(|release| release.is_good).is_some_and(knows_rules)
+            }
+            ReleaseQuery::Rollback(Some(to)) => {
+                self.0.iter().find(|release| release.revision < to).is_some_and(knows_rules)
+            }
+        }
+    }
+
+    pub(crate) fn newest(&self) -> Option<&Release> {
+        self.0.first()
+    }
+
+    /// The target rules of the newest release, if a manifest is known to have given it any.
+    pub(crate) fn rules(&self) -> Option<&[TargetRule]> {
+        Some(self.newest()?.rules.as_deref()?)
+    }
+
+    pub(crate) fn newest_good(&self) -> Option<&Release> {
+        self.0.iter().find(|release| release.is_good)
+    }
+
+    /// Where a rollback goes that names no revision: to the newest release that succeeded, before the set's own.
+    pub fn last_good(&self) -> Result<&Release, Refusal> {
+        let refusal = |problem: String| Refusal::invalid("revision", format!("{problem}; name one with --revision"));
+        match &self.0[..] {
+            // Going further back would surprise someone who has not seen the first rollback.
+            [own, before, ..] if own.kind == StepKind::Rollback && own.is_good && !before.is_good => Err(refusal(
+                format!("the set has already gone back from revision {}, which did not succeed", before.revision.0),
+            )),
+            [] | [_] if self.newest().is_none_or(|own| own.revision == Revision(1)) => {
+                Err(Refusal::invalid("revision", "the set has no earlier one"))
+            }
+            all => (all.iter().skip(1).find(|release| release.is_good))
+                .ok_or_else(|| refusal("no earlier release of the set is known to have succeeded".to_owned())),
+        }
+    }
+
+    /// The release that a rollback to `revision` means. Several share a revision if only their target rules differ.
+    pub(crate) fn with_revision(&self, revision: Revision) -> Option<&Release> {
+        let earlier_good = self.0.iter().skip(1).find(|release| release.revision == revision && release.is_good);
+        earlier_good.or_else(|| self.0.iter().find(|release| release.revision == revision))
+    }
+}

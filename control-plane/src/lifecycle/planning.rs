@@ -1,0 +1,80 @@
+//! Gives targets to a [`Planner`]. Dry runs do that with all of them, and listing where `protect` must know.
+
+use std::collections::HashMap;
+
+use stackfleet_domain::ids::{AccountId, Region};
+use stackfleet_domain::instance::Instance;
+use stackfleet_domain::operation::{Attempt, Choice, Selection};
+use stackfleet_domain::plan::{PlannedTarget, Planner, Preview};
+use stackfleet_domain::refusal::Refusal;
+
+use super::candidates::Page;
+use super::{Deploying, output_refs};
+use crate::store::{Result, Transaction};
+
+/// What the drivers said of each target.
+pub(crate) type Previews = HashMap<(AccountId, Region), Preview>;
+
+/// A target as listing would leave it.
+pub(crate) struct Chosen {
+    pub instance: Instance,
+    /// Whether it has an instance already.
+    exists: bool,
+}
+
+impl Chosen {
+    /// `None` if `choice` does not make the account a target.
+    pub fn new(choice: &Choice, account: &AccountId, region: &Region, instance: Option<&Instance>) -> Option<Self> {
+        let target = match choice {
+            Choice::Include => instance?.clone(),
+            Choice::Move(placement) => Instance { placement: placement.clone(), ..instance?.clone() },
+            Choice::Create(placement) => Instance::planned(account.clone(), region.clone(), placement.clone()),
+            _ => return None,
+        };
+        Some(Self { instance: target, exists: instance.is_some() })
+    }
+
+    /// Those of a page that `selection` picks.
+    pub fn among(page: &Page, region: &Region, selection: &Selection) -> std::result::Result<Vec<Self>, Refusal> {
+        let mut chosen = Vec::new();
+        for (account, instance) in &page.accounts {
+            let choice = selection.choose(account, region, instance.as_ref())?;
+            chosen.extend(Self::new(&choice, account, region, instance.as_ref()));
+        }
+        Ok(chosen)
+    }
+}
+
+/// Notes what the first attempt would do with each target.
+pub(crate) async fn note(
+    tx: &mut Transaction,
+    planner: &mut Planner,
+    deploying: Deploying<'_>,
+    chosen: &[Chosen],
+    previews: &mut Previews,
+) -> Result<()> {
+    let Deploying { execution, template: newest_template, organization, .. } = deploying;
+    let offered =
+        output_refs::offered(tx, deploying, &chosen.iter().map(|one| &one.instance).collect::<Vec<_>>()).await?;
+    let revisions = deploying.revisions(tx, execution.earlier_revisions()).await?;
+    for (Chosen { instance, exists }, inputs) in chosen.iter().zip(offered) {
+        let offer = &execution.offer(instance, organization);
+        let template = revisions.get(offer.revision).1;
+        let attempt = Attempt { instance, number: 1, offer, template, newest_template, inputs, organization };
+        let preview = previews.remove(&(instance.account.clone(), instance.region.clone()));
+        planner.note(execution, PlannedTarget { attempt, exists: *exists, preview });
+    }
+    Ok(())
+}
+
+/// Says why the operation's safeguard does not let it work on these targets, if one would lose a protected resource.
+pub(super) async fn objection(
+    tx: &mut Transaction,
+    deploying: Deploying<'_>,
+    chosen: &[Chosen],
+) -> Result<Option<String>> {
+    let mut planner = Planner::default();
+    note(tx, &mut planner, deploying, chosen, &mut Previews::new()).await?;
+    let revisions = deploying.revisions(tx, planner.revisions(deploying.execution.revision)).await?;
+    Ok(deploying.execution.safeguard.objection_to_groups(&planner.groups(&revisions.for_plan())))
+}

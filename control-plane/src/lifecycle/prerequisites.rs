@@ -1,0 +1,91 @@
+//! Finds the accounts that an operation must stay out of, because another set had to succeed there first.
+
+use stackfleet_domain::ids::{AccountId, SetName};
+use stackfleet_domain::instance::{Instance, InstanceFilter, InstanceStatus};
+use stackfleet_domain::operation::{Change, Request, Start};
+
+use super::{CHUNK, ending};
+use crate::store::instances::{self, AccountRange};
+use crate::store::sets::{self, StoredSet};
+use crate::store::{Result, Transaction, operations};
+
+/// Notes them in the execution of `start`. The sets `going_first` are left out, as they are about to be changed.
+pub(crate) async fn hold_back(
+    tx: &mut Transaction,
+    request: &Request,
+    start: &mut Start,
+    going_first: &[SetName],
+) -> Result<()> {
+    let (set, movement) = (&start.set, request.change.movement());
+    let mut found = Vec::new();
+    for key in movement.into_iter().flat_map(|movement| &movement.after) {
+        let operation = operations::get(tx, *key).await?;
+        let name = sets::get(tx, operation.set).await?.set.name;
+        found.push((name, unsuccessful_accounts(tx, &operation).await?));
+    }
+    let only = movement.map(|movement| movement.accounts());
+    for name in start.prerequisites(request).into_iter().filter(|name| !going_first.contains(name)) {
+        let Some(other) = sets::find(tx, &set.scope, name, None).await? else { continue };
+        if set.follows(&other.set) {
+            found.push((
+                name.clone(),
+                accounts_where(tx, &other, only.as_deref(), Instance::holds_back_dependants).await?,
+            ));
+        }
+    }
+    if matches!(request.change, Change::Prune { .. }) {
+        for other in sets::active(tx, &set.scope.administrator).await?.iter().filter(|other| other.set.needs(set)) {
+            found.push((
+                other.set.name.clone(),
+                accounts_where(tx, other, None, Instance::holds_back_prerequisites).await?,
+            ));
+        }
+    }
+    for (name, accounts) in found {
+        start.execution.held_back.extend(accounts.into_iter().map(|account| (account, name.clone())));
+    }
+    Ok(())
+}
+
+/// The accounts in which an automatic operation failed, or that it never got to.
+async fn unsuccessful_accounts(tx: &mut Transaction, operation: &operations::Operation) -> Result<Vec<AccountId>> {
+    if operation.rollout.is_some() {
+        return Ok(ending::unsuccessful(tx, operation).await?.into_values().flatten().collect());
+    }
+    let request = operations::request(tx, operation.key).await?;
+    Ok(request.change.movement().into_iter().flat_map(|movement| movement.accounts()).collect())
+}
+
+/// The accounts, of `only` or of all, in which the set has an instance that `is_in_the_way`. No current one is.
+async fn accounts_where(
+    tx: &mut Transaction,
+    stored: &StoredSet,
+    only: Option<&[AccountId]>,
+    is_in_the_way: fn(&Instance) -> bool,
+) -> Result<Vec<AccountId>> {
+    let mut found = Vec::new();
+    let mut note =
+        |page: &[Instance]| found.extend(page.iter().filter(|one| is_in_the_way(one)).map(|one| one.account.clone()));
+    for region in sets::population(tx, stored.key).await?.keys() {
+        if let Some(only) = only {
+            for accounts in only.chunks(CHUNK) {
+                note(&instances::by_accounts(tx, stored.key, region, &accounts.iter().collect::<Vec<_>>()).await?);
+            }
+            continue;
+        }
+        for status in [InstanceStatus::Outdated, InstanceStatus::Inoperable] {
+            let (filter, mut page) =
+                (InstanceFilter { status: Some(status), ..InstanceFilter::default() }, Vec::<Instance>::new());
+            loop {
+                let range =
+                    AccountRange { set: stored.key, region, after: page.last().map(|last| &last.account), until: None };
+                page = instances::page(tx, range, &filter, CHUNK).await?;
+                note(&page);
+                if page.len() < CHUNK {
+                    break;
+                }
+            }
+        }
+    }
+    Ok(found)
+}
