@@ -13,9 +13,8 @@ use crate::output::plan::deleted_stacks;
 /// Deleting more stacks than this, in one command, needs a yes.
 const FEW_STACKS: u32 = 10;
 
-/// Someone who gives `--allow-deletes` has said how many they mean.
 fn is_wanted(flags: &OperationFlags) -> bool {
-    !flags.dry_run && flags.allowance.allow_deletes.is_none() && io::stdin().is_terminal() && io::stderr().is_terminal()
+    !flags.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// Plans a request that may delete stacks, and asks if they are many.
@@ -31,7 +30,9 @@ pub async fn request(client: &mut Client, flags: &OperationFlags, request: &impl
 /// Asks if the plans delete many stacks. What `protect` will refuse anyway is not worth a question.
 pub async fn plans(flags: &OperationFlags, plans: &[Plan]) -> Result<()> {
     let count: u32 = plans.iter().map(deleted_stacks).sum();
-    if !is_wanted(flags) || count <= FEW_STACKS || plans.iter().any(|plan| !plan.objections.is_empty()) {
+    // Someone who gives `--allow-deletes` has said how many they mean.
+    let meant = flags.allowance.allow_deletes.unwrap_or(0).max(FEW_STACKS);
+    if !is_wanted(flags) || count <= meant || plans.iter().any(|plan| !plan.objections.is_empty()) {
         return Ok(());
     }
     let sets: Vec<_> =

@@ -101,9 +101,15 @@ async fn dependencies_go_first_and_leave_last_and_deletes_come_before_creates(da
     follower(&cluster, "other", "ou-x", "").await;
     cluster.ok("set update top --depends-on base").await;
     cluster.run("set update base --depends-on top").await.exits(2).says("cycle");
-    // Delegated administrators see `top`, and must not learn of this one through it.
+    // Delegated administrators see `top`, and must not find this one through it.
     cluster.ok("set create private --template template.yaml").await;
-    cluster.run("set update top --depends-on private").await.exits(2).says("there is no stack set");
+    cluster.ok(&format!("org access --register {}", account(6))).await;
+    let as_delegate = format!("--as-account {} --call-as delegated-admin", account(6));
+    cluster
+        .run(&format!("set update top --depends-on private {as_delegate}"))
+        .await
+        .exits(2)
+        .says("there is no stack set");
 
     for (unit, order) in [("ou-z", "other base top"), ("ou-x", "top base other")] {
         let operations = cluster.json(&format!("org move {} --parent {unit}", account(1))).await["operations"].take();

@@ -179,3 +179,68 @@ async fn a_plan_notes_targets_that_match_nothing_or_look_mistyped() {
     cluster.manifest("app", &format!("targets: [{{ous: [ou-x], regions: [eu-west-1], exclude: [{}]}}]", account(1)));
     assert_eq!(cluster.json("plan app.yaml").await["notices"], serde_json::json!([]));
 }
+
+#[tokio::test]
+async fn a_retry_has_the_limits_that_its_original_loosened() {
+    let cluster = Cluster::start(Database::Sqlite).await;
+    cluster.write("removed.yaml", TEMPLATE);
+    cluster.write("template.yaml", with_resources(DATA));
+    cluster.ok("set create app --template template.yaml --protect-resource-types AWS::S3::Bucket").await;
+    cluster.ok(&format!("instances create app --accounts {} --regions a --detach", account(1))).await;
+    cluster.ok("set update app --template removed.yaml --protect-resource-types= --detach").await;
+    let _worker = cluster.worker("worker").await;
+    cluster.run("operation watch app").await.exits(1).says("--allow-destroy");
+    cluster.run("operation retry app").await.exits(2).says("--allow-destroy");
+    assert_eq!(cluster.resource(1, "a", "Data")["Type"], "AWS::S3::Bucket");
+}
+
+#[tokio::test]
+async fn a_held_departure_keeps_no_arrival_waiting_in_the_sets_that_it_depends_on() {
+    let (cluster, _worker) = Cluster::with_organization(Database::Sqlite).await;
+    let targets = "targets: [{ous: [ou-y], regions: [a]}]";
+    cluster.manifest("base", targets);
+    cluster.manifest("app", &format!("{targets}\ndepends_on: [base]\nprotect: {{max_deletes: 0}}"));
+    cluster.ok("apply app.yaml base.yaml").await;
+    let held = cluster.hold("app", &format!("org remove {}", account(4))).await;
+    cluster.ok("set drift base").await;
+    let joined = cluster.json(&format!("org add {} --parent ou-y", account(7))).await;
+    assert_eq!(column(&joined["operations"], "status"), "SUCCEEDED SUCCEEDED");
+
+    // The held one is what a stop means, and not one that is queued behind it.
+    cluster.ok(&format!("org remove {} --detach", account(5))).await;
+    assert_eq!(cluster.json("operation stop app").await["id"], held);
+}
+
+#[tokio::test]
+async fn a_protected_type_that_is_misspelt_is_pointed_out() {
+    let desk = Desk::new();
+    desk.write("template.yaml", with_resources(DATA));
+    for pattern in ["aws::s3::bucket", "AWS::S3:Bucket", "AWS::S3", "aws::s3::*"] {
+        desk.manifest("app", &format!("targets: []\nprotect: {{resource_types: ['{pattern}']}}"));
+        desk.ok("plan app.yaml").await.says("did you mean `AWS::S3::Bucket`");
+    }
+    desk.manifest("app", "targets: []\nprotect: {resource_types: ['AWS::S3::*', 'AWS::RDS::*']}");
+    desk.ok("plan app.yaml").await.hides("did you mean");
+}
+
+#[tokio::test]
+async fn what_hangs_on_an_output_is_judged_once_the_output_is_known() {
+    let desk = Desk::new();
+    let conditional = with_resources("  Data: {Type: AWS::S3::Bucket, Condition: Wanted}\n");
+    desk.write(
+        "app.template",
+        format!("{conditional}Conditions: {{Wanted: !Not [!Equals [!Ref Value, off/default]]}}\n"),
+    );
+    let rest = format!("driver: local\ntargets: [{{accounts: [{}], regions: [a]}}]", account(1));
+    desk.manifest("net", &format!("parameters: {{Value: one}}\n{rest}"));
+    desk.manifest(
+        "app",
+        &format!("parameters: {{Value: {{output: net.Value}}}}\nprotect: {{resource_types: ['AWS::S3::*']}}\n{rest}"),
+    );
+    desk.edit("app.yaml", "template.yaml", "app.template");
+    for (old, new, exit) in [("one", "one", 0), ("one", "two", 0), ("two", "'off'", 1)] {
+        desk.edit("net.yaml", old, new);
+        desk.run("apply net.yaml app.yaml").await.exits(exit);
+        assert_eq!(desk.resource(1, "a", "Data")["Type"], "AWS::S3::Bucket");
+    }
+}

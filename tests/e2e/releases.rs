@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use stackfleet_proto::v1::Wait;
 
-use crate::support::{Cluster, Database, Process, account, column, eventually, on_both_databases};
+use crate::support::{Cluster, Database, Process, account, accounts, column, eventually, on_both_databases};
 
 on_both_databases!(
     a_rejected_release_reaches_production_by_no_route,
@@ -174,4 +174,125 @@ async fn an_interrupted_deep_plan_stops_its_preview() {
     planning.signal(Signal::INT);
     planning.end().await.exits(130);
     eventually("it is stopped", async || cluster.json("operation show app").await["status"] == "STOPPED").await;
+}
+
+#[tokio::test]
+async fn deploying_a_release_to_a_few_targets_opens_no_wave_for_the_others() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    let dev = "--ous ou-x --regions a";
+    cluster.run(&format!("set update app --existing -P Value=v2 -P Requires=ready {dev}")).await.exits(1);
+    (1..=3).for_each(|number| cluster.write(cluster.place(number, "a").join("ready"), ""));
+    cluster.ok("operation retry app").await;
+    cluster.ok(&format!("org add {} --parent ou-y", account(7))).await;
+    cluster.ok(&format!("set update app --existing {dev} --no-waves")).await;
+    cluster.ok(&format!("org add {} --parent ou-y", account(8))).await;
+    assert_eq!(cluster.values(1..=8), "v2 v2 v2 v1 v1 v1 v1 v1");
+}
+
+#[tokio::test]
+async fn a_rollback_that_knows_no_earlier_rules_does_not_spread_the_rejected_ones() {
+    let (cluster, _worker) = Cluster::with_organization(Database::Sqlite).await;
+    cluster.ok("set create app --template template.yaml --permission-model service-managed").await;
+    cluster.ok("instances create app --ous r-root --regions a").await;
+    let waves = "waves: [{name: dev, ous: [ou-x]}, {name: prod, approval: true}]";
+    cluster
+        .manifest("app", &format!("targets: [{{ous: [r-root], regions: [a], parameters: {{Value: bad}}}}]\n{waves}"));
+    cluster.hold("app", "apply app.yaml").await;
+    cluster.ok("operation stop app").await;
+    cluster.run("set rollback app").await.exits(2).says("nothing else differs");
+
+    cluster.edit("app.yaml", "waves:", "parameters: {Other: new}\nwaves:");
+    cluster.hold("app", "apply app.yaml").await;
+    cluster.ok("operation stop app").await;
+    cluster.ok("set rollback app").await.says("keep today's");
+    assert_eq!(cluster.values(4..=6), "default default default");
+}
+
+#[tokio::test]
+async fn the_retry_of_a_release_conflicts_with_all_that_it_may_take_in() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    cluster.edit("app.yaml", "waves:", "managed_execution: true\nwaves:");
+    second_release(&cluster).await;
+    cluster.ok("operation stop app").await;
+    cluster.ok(&format!("org add {} --parent ou-y", account(7))).await;
+    cluster.hold("app", "operation retry app").await;
+    cluster.ok(&format!("org add {} --parent ou-y", account(8))).await;
+    cluster.ok(&format!("instances delete app --accounts {} --regions a --detach", account(7))).await.says("QUEUED");
+    cluster.ok("operation approve app").await;
+    cluster.ok("operation watch app").await;
+    assert_eq!(cluster.values(6..=8), "v2 - v2");
+}
+
+#[tokio::test]
+async fn an_arrival_that_a_dependency_held_back_gets_no_release_by_that() {
+    for is_approved in [true, false] {
+        let (cluster, _worker) = Cluster::with_organization(Database::Sqlite).await;
+        let targets = "targets: [{ous: [ou-y], regions: [a]}]";
+        cluster.manifest("recorder", &format!("parameters: {{Requires: ready}}\n{targets}"));
+        cluster.manifest("app", &format!("depends_on: [recorder]\n{targets}\nwaves: [{{name: all, approval: true}}]"));
+        (4..=6).for_each(|number| cluster.write(cluster.place(number, "a").join("ready"), ""));
+        cluster.ok("apply recorder.yaml").await;
+        let release = cluster.hold("app", "apply app.yaml").await;
+        cluster.run(&format!("org add {} --parent ou-y", account(7))).await.exits(1);
+        if is_approved {
+            cluster.ok("operation approve app").await;
+            cluster.ok(&format!("operation watch app {release}")).await;
+        } else {
+            cluster.ok("operation stop app").await;
+            cluster.ok(&format!("instances update app --accounts {} --regions a", account(7))).await.says("1 skipped");
+        }
+        assert_eq!(cluster.values([7]), "-");
+    }
+}
+
+#[tokio::test]
+async fn arrivals_behind_a_hold_wait_in_a_line() {
+    let (cluster, worker) = with_waves(Database::Sqlite).await;
+    second_release(&cluster).await;
+    worker.signal(Signal::TERM);
+    worker.end().await;
+    for number in 11..=14 {
+        cluster.ok(&format!("org add {} --parent ou-y --detach", account(number))).await;
+    }
+    let is_in_line = async || {
+        let all = cluster.json("operation list app").await;
+        (0..3).all(|index| all[index]["blocking_operation_id"] == all[index + 1]["id"])
+    };
+    eventually("each waits for the one before it", is_in_line).await;
+    let _worker = cluster.worker("next").await;
+    eventually("all are deployed", async || cluster.values(11..=14) == "v1 v1 v1 v1").await;
+}
+
+#[tokio::test]
+async fn a_rejected_revision_cannot_be_shipped_by_leaving_production_out() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    second_release(&cluster).await;
+    cluster.ok("operation stop app").await;
+    let production = format!("exclude: [{}], regions", accounts(4..=6));
+    cluster.edit("app.yaml", "regions", &production);
+    cluster.ok("apply app.yaml").await;
+    cluster.ok(&format!("org add {} --parent ou-y", account(7))).await;
+    cluster.ok(&format!("org add {} --parent ou-x", account(8))).await;
+    assert_eq!(cluster.values([7, 8]), "v1 v2");
+}
+
+#[tokio::test]
+async fn a_release_that_failed_everywhere_within_its_tolerance_is_not_good() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    cluster.run("set update app --existing -P Fail=true --no-waves --failure-tolerance 100%").await.exits(3);
+    cluster.run("set update app --existing -P Value=v3").await.exits(1);
+    assert_eq!(cluster.json("set show app").await["last_good_revision"], 1);
+}
+
+#[tokio::test]
+async fn an_override_is_secret_if_the_release_that_gets_it_says_so() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    cluster.edit("template.yaml", "Other: {", "Other: {NoEcho: true, ");
+    cluster.ok("apply app.yaml --no-waves").await;
+    cluster.edit("template.yaml", "NoEcho: true, ", "");
+    second_release(&cluster).await;
+    cluster.ok("operation stop app").await;
+    cluster.ok("instances update app --ous ou-y --regions a -P Other=hunter2").await;
+    cluster.ok("instances show app --output json").await.hides("hunter2");
+    assert_eq!(cluster.resource(4, "a", "Thing")["Properties"]["Value"], "v1/hunter2");
 }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
-from release.corrections import Correction
+from release.corrections import SAME_TYPE, Correction
 from release.questions import Answers
 
 # The values at these paths may change, as long as their type stays.
@@ -26,7 +26,11 @@ class Comparison:
     def compare(self, question: str, path: str, recorded: Any, found: Any) -> Iterator[str]:
         for one in self.corrections:
             if fnmatchcase(question, one.question) and fnmatchcase(path, one.path):
-                recorded, self.unused = one.value, [other for other in self.unused if other is not one]
+                self.unused = [other for other in self.unused if other is not one]
+                if one.value is not SAME_TYPE:
+                    recorded = one.value
+                elif type(found) is type(recorded):
+                    recorded = found
         if isinstance(recorded, dict) and isinstance(found, dict):
             for key, value in recorded.items():
                 yield from self.compare(question, f"{path}.{key}".lstrip("."), value, found.get(key, MISSING))

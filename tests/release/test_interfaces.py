@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from fnmatch import fnmatchcase
 
 import pytest
 from conftest import Desk
-from release import databases, shapes, surface
+from release import corrections, databases, shapes, surface
 from release.fleet import Fleet
 from release.recording import Recording
 from release.scenario import FILES, PLAIN, A, Scenario, at
@@ -29,6 +30,8 @@ def test_every_command_flag_and_variable_is_still_taken(desk: Desk, recording: R
 
 def test_changing_commands_print_the_same_fields(scenario: Scenario, recording: Recording) -> None:
     lost = recording.lost_facts("outputs.txt.xz", shapes.describe(scenario.outputs))
+    corrected = corrections.GONE_FROM_OUTPUT.get(recording.name, {})
+    lost = [fact for fact in lost if not any(fnmatchcase(fact, pattern) for pattern in corrected)]
     assert not lost, "\n".join(lost)
 
 

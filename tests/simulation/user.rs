@@ -247,6 +247,7 @@ impl User {
                     (ResultStatus::Failed, _) => ["outcome unknown", "the instance is inoperable"]
                         .iter()
                         .any(|why| result.status_reason.starts_with(why)),
+                    (ResultStatus::Skipped, None) => result.status_reason.starts_with("no release has reached it"),
                     _ => false,
                 };
                 cloud.demand(is_true, || format!("{id} says {result:?}, and the cloud {change:?}"));

@@ -163,7 +163,7 @@ async fn perform(driver: &dyn Driver, job: &Job) -> Result<Report, Failure> {
 async fn check_replacements(driver: &dyn Driver, job: &Job) -> Result<(), Failure> {
     const REMEDY: &str = "to deploy all the same, give --allow-destroy";
     let patterns = &job.task.protected_types;
-    if patterns.is_empty() || job.task.current {
+    if patterns.is_empty() {
         return Ok(());
     }
     let unknown = |Failure { reason, .. }| {

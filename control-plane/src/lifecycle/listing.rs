@@ -72,8 +72,9 @@ impl Listing<'_> {
         Ok(())
     }
 
-    /// In a listing of the accounts that arrived late, those of `page` that are this operation's targets already.
-    async fn listed_before(
+    /// In a listing of the accounts that arrived late, those of `page` to leave out. They are this operation's targets
+    /// already, or their arrival was declined for a reason that the operation did not know of when it started.
+    async fn left_out(
         &self,
         tx: &mut Transaction,
         rollout: &Rollout,
@@ -89,16 +90,16 @@ impl Listing<'_> {
             .accounts
             .iter()
             .flat_map(|(_, instance)| instance)
-            .filter(|one| one.state.last_deployment == Some(self.operation));
+            .filter(|one| one.state.last_deployment == Some(self.operation) || one.was_declined());
         Ok(pending.map(|target| target.account).chain(tried.map(|one| one.account.clone())).collect())
     }
 
     async fn list(&self, tx: &mut Transaction, rollout: &mut Rollout, region: Region, page: Page) -> Result<()> {
         let Deploying { execution, template, .. } = self.deploying;
         let (mut members, mut moved, mut new, mut restored) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        let (mut watched, listed_before) = (Vec::new(), self.listed_before(tx, rollout, &region, &page).await?);
+        let (mut watched, left_out) = (Vec::new(), self.left_out(tx, rollout, &region, &page).await?);
         let listed = rollout.list_page(self.cohorts, page, |account, instance| {
-            if listed_before.contains(&account)
+            if left_out.contains(&account)
                 || instance.as_ref().is_some_and(|one| self.selection.spares(one, self.operation))
             {
                 return Ok(false);

@@ -24,13 +24,11 @@ pub(crate) async fn hold_back(
         found.push((name, unsuccessful_accounts(tx, &operation).await?));
     }
     let only = movement.map(|movement| movement.accounts());
+    let is_in_the_way = if only.is_some() { Instance::holds_back_arrivals } else { Instance::holds_back_dependants };
     for name in start.prerequisites(request).into_iter().filter(|name| !going_first.contains(name)) {
         let Some(other) = sets::find(tx, &set.scope, name, None).await? else { continue };
         if set.follows(&other.set) {
-            found.push((
-                name.clone(),
-                accounts_where(tx, &other, only.as_deref(), Instance::holds_back_dependants).await?,
-            ));
+            found.push((name.clone(), accounts_where(tx, &other, only.as_deref(), is_in_the_way).await?));
         }
     }
     if matches!(request.change, Change::Prune { .. }) {

@@ -38,18 +38,26 @@ pub(crate) async fn turn(
 ) -> Result<Turn> {
     let running = rollouts::of_set(tx, stored.key).await?;
     let mut turn = Turn { blocker: in_order(tx, stored, key, scope, &running).await?, overtakes: Vec::new() };
+    // An overtaker that is at work, and that this one must follow.
+    let mut ahead = None;
     if turn.blocker.is_some()
         && request.may_overtake(&stored.set.settings)
-        && let Some(Overtaking { blocker, overtakes }) =
-            request.overtaking(&describe(tx, stored, scope, &running).await?)
+        && let Some(Overtaking { blocker, overtakes }) = request.overtaking(
+            &describe(tx, stored, scope, &running).await?,
+            queue::begins_with_departure_behind_other_set(tx, stored.key).await?,
+        )
     {
-        turn = Turn { blocker, overtakes };
+        (turn, ahead) = (Turn { blocker: None, overtakes }, blocker);
     }
     if turn.blocker.is_none() && scope.is_automatic() {
         let prerequisites = request.change.movement().into_iter().flat_map(|movement| movement.after.clone());
         let prerequisites = operations::by_keys(tx, prerequisites.collect::<Vec<_>>()).await?;
         let unfinished = prerequisites.iter().filter(|one| !one.status.has_ended()).map(|one| one.key).max();
         turn.blocker = newest(tx, Among::Automatic, key, scope, ConflictScope::comes_after).await?.or(unfinished);
+    }
+    if turn.blocker.is_none() && ahead.is_some() {
+        // Those that wait form a line, so that each end wakes one of them and not all.
+        turn.blocker = queue::last_in_overtakers_line(tx, stored.key, key).await?.or(ahead);
     }
     turn.blocker = turn.blocker.or((running.len() >= MAX_RUNNING_PER_SET).then_some(NO_ROOM));
     Ok(turn)
@@ -89,7 +97,8 @@ async fn in_order(
             .await?
             .or(overtaker.map(|(key, _)| key))
     } else {
-        queue::last_unfinished(tx, stored.key, Some(key)).await?.map(|(key, _)| key)
+        let overtaker = running.iter().copied().filter(|other| *other > key).max();
+        queue::last_unfinished(tx, stored.key, Some(key)).await?.map(|(key, _)| key).or(overtaker)
     })
 }
 

@@ -2,13 +2,12 @@
 
 use stackfleet_domain::access::{CallAs, Caller};
 use stackfleet_domain::ids::{OperationKey, Stamp, Time};
-use stackfleet_domain::operation::{Action, OperationStatus, Start, check_prune_prerequisite, resolve};
+use stackfleet_domain::operation::{Action, Change, OperationStatus, Start, check_prune_prerequisite, resolve};
 use stackfleet_domain::set::StackSet;
 use stackfleet_template::Template;
 
 use super::listing::Listing;
-use super::prerequisites;
-use super::{Deploying, LoadedCircumstances, queueing};
+use super::{Deploying, LoadedCircumstances, prerequisites, queueing};
 use crate::cache::Caches;
 use crate::error::Error;
 use crate::store::operations::{self, End, Operation};
@@ -98,6 +97,11 @@ async fn try_start(tx: &mut Transaction, caches: &Caches, key: OperationKey, now
     let queueing::Turn { blocker, overtakes } = queueing::turn(tx, &stored, key, &request, &scope).await?;
     queue::place(tx, key, &scope, blocker).await?;
     if blocker.is_some() {
+        if matches!(request.change, Change::Leave { .. })
+            && queue::begins_with_departure_behind_other_set(tx, stored.key).await?
+        {
+            queue::invite_overtakers(tx, key).await?;
+        }
         return Ok(());
     }
 

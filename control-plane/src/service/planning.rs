@@ -56,7 +56,7 @@ impl Service {
         let mut plan =
             planner.finish(PlannedChange { before, instances, start, going_first, revisions: revisions.for_plan() });
         plan.note_waves(start, &loaded.population, &targets);
-        plan.note_objections(&start.execution.safeguard, instances);
+        plan.note_objections(&start.execution.safeguard, instances, !going_first.is_empty());
         for fingerprint in [&mut plan.fingerprint, &mut plan.deploy_fingerprint, &mut plan.prune_fingerprint] {
             *fingerprint = self.store.keyed_digest(std::mem::take(fingerprint));
         }

@@ -130,17 +130,21 @@ impl Service {
             pruning: submission.pruning,
         };
         notices.extend(submission.upload.iter().filter(|_| !assessment.is_needless()).flat_map(Upload::notices));
-        let PlanOptions { is_dry_run, fingerprint, .. } = &submission.plan_options;
+        let PlanOptions { is_dry_run, fingerprint, going_first, .. } = &submission.plan_options;
         let mut planned_after = None;
-        if *is_dry_run || fingerprint.is_some() || assessment.could_pass_protect() {
-            let plan = self.plan_submission(&mut tx, &validated, &submission, assessment.spared()).await?;
-            if *is_dry_run {
+        if *is_dry_run || fingerprint.is_some() {
+            let plan = self.plan_submission(&mut tx, &validated, &submission, assessment.spared(), going_first).await?;
+            let Some(fingerprint) = fingerprint.as_ref().filter(|_| !is_dry_run) else {
                 return Ok(Submitted { operations: Vec::new(), notices, plan: Some(plan) });
-            } else if let Some(fingerprint) = fingerprint {
-                plan.check_fingerprint(fingerprint, submission.pruning, validated.turn.blocker.is_some())?;
-                planned_after = Some(latest_change(&mut tx, &submission).await?);
-            }
-            plan.check_objections()?;
+            };
+            plan.check_fingerprint(fingerprint, submission.pruning, validated.turn.blocker.is_some())?;
+            planned_after = Some(latest_change(&mut tx, &submission).await?);
+        }
+        if assessment.could_pass_protect() {
+            // The sets that were to go first have done so, and their outputs are known.
+            self.plan_submission(&mut tx, &validated, &submission, assessment.spared(), &[])
+                .await?
+                .check_objections()?;
         }
         drop(tx);
         let spared = match assessment.needed() {
@@ -175,6 +179,7 @@ impl Service {
         validated: &Validated,
         submission: &Submission,
         spared: Option<&Targets>,
+        going_first: &[SetName],
     ) -> Result<Plan> {
         let (Validated { stored, loaded, start, template, .. }, request) = (validated, &submission.request);
         let prune =
@@ -186,7 +191,7 @@ impl Service {
             Some(id) => planning::previews(tx, stored.as_ref(), id, request).await?,
             None => Default::default(),
         };
-        let extras = PlanExtras { prune: prune.as_ref(), previews, going_first: &submission.plan_options.going_first };
+        let extras = PlanExtras { prune: prune.as_ref(), previews, going_first };
         // A manifest that is only to be pruned deploys nothing, whatever is behind.
         let pruning_only = (submission.pruning == Pruning::Only).then(|| start.without_targets());
         let mut plan = self

@@ -72,7 +72,9 @@ impl InstanceChange {
             Action::DetectDrift => return Self::Visited,
             Action::Import if instance.stack_id.is_some() => return Self::Visited,
             Action::Import if detail == DetailedStatus::Cancelled => Some(InstanceStatus::Inoperable),
-            _ if action == Action::Delete || instance.state.status == InstanceStatus::Inoperable => None,
+            // A delete leaves the status until it begins. From then on, part of the stack may be gone.
+            Action::Delete if detail != DetailedStatus::Running => None,
+            _ if instance.state.status == InstanceStatus::Inoperable => None,
             _ => Some(InstanceStatus::Outdated),
         };
         Self::Update { status, detail, deployed_revision: None }

@@ -93,10 +93,23 @@ impl Instance {
         deployed.is_some_and(|one| is_wanted(one.revision) && one.values.rule_values == self.placement.values)
     }
 
+    /// Whether its last deployment failed without an attempt, as when a set that it depends on had not succeeded.
+    pub fn was_declined(&self) -> bool {
+        self.state.detail == DetailedStatus::Failed && !matches!(self.holding, Holding::Unknown { .. })
+    }
+
     /// Whether the sets that depend on this one must stay out of its account: it has no sound stack, or its last
     /// deployment failed.
     pub fn holds_back_dependants(&self) -> bool {
         self.holding.exactly().is_none() || self.state.detail == DetailedStatus::Failed
+    }
+
+    /// The same, for auto-deployment. An instance that is new or was skipped has its own automatic operation to come,
+    /// for a later change in the organization. Failing the dependant for that would leave it failed for good.
+    pub fn holds_back_arrivals(&self) -> bool {
+        let is_to_come =
+            self.state.last_operation.is_none() || self.state.detail == DetailedStatus::SkippedSuspendedAccount;
+        self.holds_back_dependants() && !is_to_come
     }
 
     /// Whether the sets that this one depends on must not be pruned in its account, because deleting it failed.

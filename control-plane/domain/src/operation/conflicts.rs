@@ -76,6 +76,7 @@ impl Request {
             | Change::Prune { .. }
             | Change::DetectDrift
             | Change::Rollback { .. } => None,
+            Change::Retry(_) if self.may_go_beyond_its_targets(set) => None,
             Change::Retry(retry) => Some(retry.targets.grids.iter().cloned().map(Block::from).collect()),
             Change::Import { defines_set: true, .. } => None,
             Change::Import { stacks, .. } => {
@@ -194,12 +195,13 @@ impl Request {
     }
 
     /// For a request that [may overtake](Request::may_overtake). It is `None` if nothing is held, and then the request
-    /// takes its turn like any other.
-    pub fn overtaking(&self, running: &[RunningOperation]) -> Option<Overtaking> {
+    /// takes its turn like any other. `waits_for_other_set` says that the set's queue begins with a departure which
+    /// waits for one of another set. That one may be held, so this counts as a hold too.
+    pub fn overtaking(&self, running: &[RunningOperation], waits_for_other_set: bool) -> Option<Overtaking> {
         let in_the_way = |is_held| {
             running.iter().filter(move |one| one.conflicts && one.can_be_overtaken == is_held).map(|one| one.key)
         };
-        running.iter().any(|one| one.can_be_overtaken).then(|| Overtaking {
+        (waits_for_other_set || running.iter().any(|one| one.can_be_overtaken)).then(|| Overtaking {
             // A change of settings touches no instance, so it waits for nothing, and nothing waits for it.
             blocker: in_the_way(false).max().filter(|_| !self.is_settings_only),
             overtakes: in_the_way(true).filter(|_| !self.is_settings_only).collect(),

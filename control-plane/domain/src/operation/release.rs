@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::execution::Execution;
 use super::request::{Change, Request};
 use crate::ids::{OperationKey, Revision};
-use crate::instance::{DetailedStatus, Instance};
+use crate::instance::{DetailedStatus, Holding, Instance};
 use crate::organization::Organization;
 use crate::rollout::Rollout;
 use crate::set::{Extent, Release, ReleaseQuery, ReleaseStep, Releases, Rules, StackSet, StepKind};
@@ -20,8 +20,9 @@ use crate::values::Values;
 /// One release that an operation may give to some of its targets.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Reach {
-    /// The first of the operations that rolled it out, unless it is older than all that are known.
+    /// The first and the last of the operations that rolled it out, unless it is older than all that are known.
     first: Option<OperationKey>,
+    last: Option<OperationKey>,
     revision: Revision,
     extent: Extent,
     rules: EarlierRules,
@@ -86,6 +87,9 @@ impl StartedOperation<'_> {
             }
             _ => return None,
         };
+        // A wide tolerance lets an operation succeed although every stack that it tried has failed.
+        let counts = rollout.counts(rollout.lanes());
+        let has_only_failed = counts.failed > 0 && counts.succeeded == 0;
         Some(ReleaseStep {
             operation: key,
             revision: execution.revision,
@@ -94,7 +98,8 @@ impl StartedOperation<'_> {
             rules,
             opened: rollout.opened_waves().min(waves.len()),
             waves,
-            has_succeeded: status.has_ended().then_some(status == OperationStatus::Succeeded),
+            has_unapproved_targets: rollout.has_unapproved_targets(),
+            has_succeeded: status.has_ended().then_some(status == OperationStatus::Succeeded && !has_only_failed),
         })
     }
 }
@@ -105,7 +110,9 @@ impl Request {
         match &self.change {
             Change::Rollback { to, .. } => Some(ReleaseQuery::Rollback(*to)),
             Change::Apply { patch, .. } | Change::UpdateSet { patch, .. } => {
-                patch.rollback_on_failure.unwrap_or(set.settings.rollback_on_failure).then_some(ReleaseQuery::Fallback)
+                let has_rules = matches!(self.change, Change::Apply { .. });
+                let query = if has_rules { ReleaseQuery::FallbackAndRules } else { ReleaseQuery::Fallback };
+                patch.rollback_on_failure.unwrap_or(set.settings.rollback_on_failure).then_some(query)
             }
             Change::Import { .. } => Some(ReleaseQuery::ReachAndRules),
             _ => self.deploys().then_some(ReleaseQuery::Reach),
@@ -132,6 +139,7 @@ pub(super) fn reach_of(releases: &Releases) -> Vec<Reach> {
     let count = releases.0.iter().take_while(|release| release.extent != Extent::Everyone).count() + 1;
     let reach = |release: &Release| Reach {
         first: release.operations.first().copied(),
+        last: release.operations.last().copied(),
         revision: release.revision,
         extent: release.extent.clone(),
         rules: match &release.rules {
@@ -196,11 +204,13 @@ impl Execution {
             }
             Extent::NoOthers => false,
         };
-        // If a set's first release failed here, there is nothing else to mend the instance with.
-        let attempted = || {
-            self.reach.iter().find(|reach| instance.state.last_deployment.is_some_and(|last| reach.first <= Some(last)))
+        // Where no release has ever succeeded, the one that failed there is all that it can be mended with.
+        let was_attempted = |reach: &&Reach| {
+            let is_only_one = self.reach.len() == 1 && instance.holding != Holding::Nothing;
+            is_only_one
+                || instance.state.last_deployment.is_some_and(|last| [reach.first, reach.last].contains(&Some(last)))
         };
-        self.reach.iter().find(has_reached).or_else(attempted)
+        self.reach.iter().find(has_reached).or_else(|| self.reach.iter().find(was_attempted))
     }
 
     /// The values that a release's rules give the instance. An account that arrives must wait, and gets `None`, if

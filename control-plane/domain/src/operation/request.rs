@@ -36,7 +36,7 @@ pub struct Request {
     /// For an update: it changes the set's settings, and deploys nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_settings_only: bool,
-    /// For a prune: the set's `protect` before the manifest that it follows, which may have loosened it.
+    /// For a prune or a retry: the set's `protect` before the change that it follows, which may have loosened it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub earlier_protect: Protect,
 }

@@ -89,6 +89,13 @@ pub fn resolve(
         Some(patch) => before.patched(patch, template, circumstances, &mut notices)?,
         None => before.clone(),
     };
+    notices.extend(
+        request
+            .patch()
+            .and_then(|patch| patch.protect.as_ref())
+            .into_iter()
+            .flat_map(|protect| protect.hints(template)),
+    );
     let mut rollback = None;
     if let Change::Rollback { to, only_from } = request.change {
         let resolved = Rollback::resolve(to, only_from, before, template, circumstances, &mut notices)?;
@@ -210,7 +217,8 @@ fn select(
         Change::DetectDrift => Selection::All,
         Change::Rollback { .. } => unreachable!("a rollback has its selection when it is resolved"),
         Change::Retry(retry) => {
-            retry.selection(request.is_release(circumstances.releases), set, template, circumstances)?
+            let is_release = request.is_release(circumstances.releases) && request.may_go_beyond_its_targets(set);
+            retry.selection(is_release, set, template, circumstances)?
         }
         Change::Import { stacks, units, .. } => {
             let resolved = import_targets(stacks, units, set, template, circumstances)?;

@@ -44,6 +44,12 @@ pub struct Retried<'a> {
 }
 
 impl Request {
+    /// Whether this retry may have to take in other instances than those where its original did not succeed. The retry
+    /// of a release with waves does.
+    pub(super) fn may_go_beyond_its_targets(&self, set: &StackSet) -> bool {
+        self.deploys() && (!set.settings.waves.is_empty() || self.waves.as_ref().is_some_and(|waves| !waves.is_empty()))
+    }
+
     /// Makes this request a retry of an operation that has ended. Options that it leaves out are the original's.
     pub fn retrying(self, original: Retried<'_>) -> Result<Self, Refusal> {
         let Retried { key, overtaken, execution, preferences, rollout, unsuccessful } = original;
@@ -71,13 +77,14 @@ impl Request {
             preferences: self.preferences.or(preferences),
             disable_rollback: self.disable_rollback.or(Some(execution.settings.disable_rollback)),
             waves: self.waves.or_else(|| Some(Wave::of_cohorts(&execution.cohorts))),
+            earlier_protect: execution.safeguard.beyond(&execution.settings.protect),
             ..self
         })
     }
 }
 
 impl Retry {
-    /// `is_release` says that the retry goes on with the set's newest release.
+    /// `is_release` says that the retry goes on with the set's newest release, and may take in any instance for that.
     pub(super) fn selection(
         &self,
         is_release: bool,

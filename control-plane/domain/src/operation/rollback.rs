@@ -8,6 +8,7 @@ use crate::access::PermissionModel;
 use crate::ids::Revision;
 use crate::refusal::Refusal;
 use crate::set::{Circumstances, Releases, Rules, StackSet, TargetRule};
+use crate::targets::Targets;
 
 /// A rollback that has been resolved.
 pub(super) struct Rollback {
@@ -46,16 +47,21 @@ impl Rollback {
             ));
         }
         let earlier_rules = release.and_then(|release| release.rules.as_deref());
-        if earlier_rules.is_none()
-            && releases.rules().is_some_and(|rules| rules.iter().any(|rule| !rule.values.is_empty()))
-        {
-            notices.push(format!(
-                "the values of target rules stay as they are, because there is no record of those of revision {}",
-                revision.0
-            ));
+        let has_rule_values = releases.rules().is_some_and(|rules| rules.iter().any(|rule| !rule.values.is_empty()));
+        let keeps_rule_values = earlier_rules.is_none() && has_rule_values;
+        if keeps_rule_values {
+            let problem = format!("there is no record of the values that target rules gave in revision {}", revision.0);
+            if set.revision == before.revision {
+                // It would restore nothing, and yet count as a release that has reached everyone.
+                return Err(Refusal::invalid(
+                    "revision",
+                    format!("{problem}, and nothing else differs; apply a manifest"),
+                ));
+            }
+            notices.push(format!("{problem}, so the stacks that go back keep today's"));
         }
         let rules = earlier_rules.filter(|earlier| releases.rules() != Some(earlier)).cloned();
-        let mut placements = None;
+        let mut placements = keeps_rule_values.then(Targets::default);
         if let Some(rules) = &rules {
             let rules = Rules::of_manifest(rules, template);
             placements = Some(rules.targets(set.settings.permission_model, circumstances.organization)?.0);

@@ -54,7 +54,7 @@ pub enum Selection {
     OffRevision {
         revision: Revision,
         alike: BTreeSet<Revision>,
-        /// Where the rollback brings other target rules back, what those give each target.
+        /// Where the rollback leaves the target rules of today, what the earlier ones give each target, if known.
         #[serde(default, skip_serializing_if = "is_default")]
         placements: Option<Targets>,
     },
@@ -195,7 +195,12 @@ impl Selection {
             }
             Self::OffRevision { revision, alike, placements } => {
                 let restored = placements.as_ref().and_then(|targets| targets.find(account, region));
-                let placement = restored.map(|(restored, _)| Placement { values: restored.values, ..stored.clone() });
+                // Where the earlier rules say nothing, a stack that never left the revision keeps the values that it has.
+                let kept =
+                    instance.holding.exactly().filter(|held| placements.is_some() && alike.contains(&held.revision));
+                let values =
+                    restored.map(|(restored, _)| restored.values).or_else(|| Some(kept?.values.rule_values.clone()));
+                let placement = values.map(|values| Placement { values, ..stored.clone() });
                 Choice::go_back(instance, placement.filter(|placement| placement != stored), *revision, alike)
             }
             Self::Lagging { revision, resting, .. } => include_if(

@@ -96,6 +96,8 @@ impl Execution {
             Err(reason) => return Work::Settle(Outcome::new(Verdict::Failed(Failure::Declined), &reason)),
         };
         let overrides = self.stored_overrides(instance, offer, newest_template);
+        // A value that only the earlier template calls secret is a secret too.
+        let overrides = overrides.under(&overrides.clone().declared_by(template));
         let values = match deployed {
             Some(deployed) if self.action == Action::DetectDrift => deployed.clone(),
             _ => {
@@ -113,7 +115,9 @@ impl Execution {
             self.import_at(&instance.account, &instance.region).map_or(instance.stack_name.as_str(), StackId::name);
         Work::Run(Run {
             stack_name: stack_name.to_owned(),
-            is_current: self.action != Action::Preview
+            // An earlier attempt was lost, and may have touched the stack.
+            is_current: number == 1
+                && self.action != Action::Preview
                 && instance.state.status == InstanceStatus::Current
                 && instance.holding.exactly().is_some_and(holds_these),
             values: merged,

@@ -230,7 +230,8 @@ impl Case {
         }
         was.inspect(|was| changes.note_fates(*was, Some(&self.region)));
         if self.is_disturbed {
-            changes.remarks.push("its last deployment failed, so it may differ from what is compared here".to_owned());
+            let attempt = if self.effect == Effect::Delete { "the last attempt on it" } else { "its last deployment" };
+            changes.remarks.push(format!("{attempt} failed, so it may differ from what is compared here"));
             if self.effect == Effect::Delete && may_compare {
                 let values = &was.map(|was| was.values.clone()).unwrap_or_default();
                 changes.add_leftovers(Deployment { definition, template, values }, &self.region);

@@ -24,10 +24,18 @@ impl Safeguard {
 }
 
 impl Plan {
-    /// Notes the objections of a safeguard, in a set that has so many `instances`.
-    pub fn note_objections(&mut self, safeguard: &Safeguard, instances: u32) {
+    /// Notes the objections of a safeguard, in a set that has so many `instances`. With `awaits_outputs`, what merely
+    /// might be destroyed is no objection yet, because the request is checked again once those are known.
+    pub fn note_objections(&mut self, safeguard: &Safeguard, instances: u32, awaits_outputs: bool) {
+        let is_sure = |group: &&Group| {
+            group.changes.resources.iter().any(|one| {
+                !one.is_uncertain
+                    && group.changes.destroyed.get(&one.logical_id).is_some_and(|name| safeguard.protects(name))
+            })
+        };
+        let groups = self.groups.iter().filter(|group| !awaits_outputs || is_sure(group));
         let objections =
-            [safeguard.objection_to_deletes(self.deletes, instances), safeguard.objection_to_groups(&self.groups)];
+            [safeguard.objection_to_deletes(self.deletes, instances), safeguard.objection_to_groups(groups)];
         let outcome = |objection| {
             if safeguard.asks_for_approval {
                 format!("it would wait for approval, because {objection}")

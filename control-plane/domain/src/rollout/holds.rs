@@ -117,6 +117,12 @@ impl Rollout {
         after_bake.unwrap_or(current + usize::from(has_begun)).min(unapproved)
     }
 
+    /// Whether any target is in or after a wave that still needs its approval.
+    pub fn has_unapproved_targets(&self) -> bool {
+        let unapproved = self.stages.iter().position(|stage| stage.awaits_approval);
+        unapproved.is_some_and(|first| self.lanes.iter().any(|lane| lane.stage >= first && lane.total > 0))
+    }
+
     /// A wave with no targets does not bake.
     fn has_bake_left(&self, index: usize) -> bool {
         !self.stages[index].bake.is_zero() && self.lanes_of(index).next().is_some()

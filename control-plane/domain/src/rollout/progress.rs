@@ -235,11 +235,13 @@ impl Rollout {
         matches!(self.halt, Some(Halt::ToleranceExceeded { .. }))
     }
 
-    /// Gives up on an operation whose targets turn out not to suit its request. None has started,
-    /// and no instance has been changed, so there is nothing to cancel.
+    /// Gives up on an operation whose targets turn out not to suit its request. Unless these are late
+    /// arrivals, none has started and no instance has been changed, so there is nothing to cancel.
     pub fn refuse(&mut self, refusal: &Refusal) {
-        self.listing = None;
-        self.lanes.clear();
+        if !self.is_listing_late() {
+            self.lanes.clear();
+        }
+        (self.listing, self.late_from) = (None, None);
         self.halt(Halt::Refused(refusal.to_string()));
     }
 
@@ -258,6 +260,9 @@ impl Rollout {
     /// The status that the operation ends with, once [`Need::End`] is reached, and the reason.
     pub fn ending(&self) -> (OperationStatus, String) {
         match &self.halt {
+            None if self.found_nothing_to_check() => {
+                (OperationStatus::Failed, "none of its instances has been deployed".to_owned())
+            }
             None => (OperationStatus::Succeeded, String::new()),
             Some(Halt::Stopped) => (OperationStatus::Stopped, "stopped on request".to_owned()),
             Some(Halt::ToleranceExceeded { region, tolerance }) => {
@@ -265,6 +270,14 @@ impl Rollout {
             }
             Some(Halt::Refused(reason)) => (OperationStatus::Failed, reason.clone()),
         }
+    }
+
+    /// Whether it is a check for drift that has ended with no stack checked, and more failures than it tolerates.
+    fn found_nothing_to_check(&self) -> bool {
+        let is_barren = |lane: &Lane| lane.excused + lane.skipped == lane.total;
+        self.listing.is_none()
+            && self.lanes.iter().all(is_barren)
+            && self.lanes.iter().any(|lane| lane.excused > self.limits(lane).tolerance)
     }
 
     /// The status of a target that has no outcome, and the reason for it.

@@ -39,10 +39,12 @@ pub struct Steerable<'a> {
 }
 
 impl Steering {
-    /// The operation that is meant without an id: the newest that this suits, with incidental ones last.
+    /// The operation that is meant without an id: the newest that this suits. Incidental ones come last, and among
+    /// those one that is held comes first, since it is the one that waits for a person.
     pub fn choose<'a>(&self, all: impl Iterator<Item = Steerable<'a>>) -> Option<OperationKey> {
         let suitable = all.filter(|one| self.suits(one.status, one.rollout));
-        suitable.max_by_key(|one| (!one.is_incidental, one.key)).map(|one| one.key)
+        let is_held = |one: &Steerable<'_>| one.rollout.is_some_and(|rollout| rollout.hold().is_some());
+        suitable.max_by_key(|one| (!one.is_incidental, one.is_incidental && is_held(one), one.key)).map(|one| one.key)
     }
 
     /// Returns the operation's next status, and what was done in words. Work in flight is never interrupted,
@@ -60,7 +62,7 @@ impl Steering {
             }
             (_, None) => return unfit("it has not started yet, and until then can only be stopped"),
             _ if status == Stopping => return unfit("it is stopping"),
-            (_, Some(rollout)) if let Some(reason) = rollout.failure() => {
+            (Self::Pause, Some(rollout)) if let Some(reason) = rollout.failure() => {
                 return Err(Refusal::invalid(format!("operation {id}"), format!("it is ending, because {reason}")));
             }
             (Self::Pause | Self::Resume, Some(rollout)) => {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use stackfleet_template::{Template, matches_type};
 
 use super::preferences::Amount;
 use crate::refusal::Refusal;
@@ -39,6 +40,20 @@ pub struct Safeguard {
 }
 
 impl Protect {
+    /// Points out each type that protects none of the template's resources, but would if it were spelt as theirs is.
+    pub(crate) fn hints(&self, template: &Template) -> Vec<String> {
+        let loosely = |text: &str| text.to_lowercase().replace(':', "");
+        let hint = |pattern: &String| {
+            let types = || template.resources().map(|(_, type_name)| type_name);
+            let is_near = |name: &&str| {
+                matches_type(&loosely(pattern), &loosely(name)) || name.starts_with(&format!("{pattern}::"))
+            };
+            let meant = types().find(is_near).filter(|_| !types().any(|name| matches_type(pattern, name)))?;
+            Some(format!("protect.resource_types: {pattern} matches no resource; did you mean `{meant}`?"))
+        };
+        self.resource_types.iter().filter_map(hint).collect()
+    }
+
     pub(crate) fn check(&self) -> Result<(), Refusal> {
         if let Some(Amount::Percentage(101..)) = self.max_deletes {
             return Err(Refusal::invalid("protect.max_deletes", "a percentage must be 0 to 100"));
@@ -79,6 +94,19 @@ impl Safeguard {
         Self { allowed_deletes: allowance.deletes, asks_for_approval: is_automatic, ..safeguard }
     }
 
+    /// Its limits that `protect` does not have.
+    pub(crate) fn beyond(&self, protect: &Protect) -> Protect {
+        Protect {
+            max_deletes: self.max_deletes.iter().copied().find(|amount| Some(*amount) != protect.max_deletes),
+            resource_types: self
+                .resource_types
+                .iter()
+                .filter(|one| !protect.resource_types.contains(one))
+                .cloned()
+                .collect(),
+        }
+    }
+
     pub fn limits_deletes(&self) -> bool {
         !self.max_deletes.is_empty()
     }
@@ -95,7 +123,7 @@ impl Safeguard {
     }
 
     pub(crate) fn protects(&self, type_name: &str) -> bool {
-        self.resource_types.iter().any(|pattern| stackfleet_template::matches_type(pattern, type_name))
+        self.resource_types.iter().any(|pattern| matches_type(pattern, type_name))
     }
 
     pub(crate) fn with_remedy(&self, problem: String, flag: &str) -> String {

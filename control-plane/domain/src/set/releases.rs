@@ -25,6 +25,8 @@ pub struct ReleaseStep {
     pub(crate) waves: Vec<Wave>,
     /// How many of its waves were opened.
     pub(crate) opened: usize,
+    /// Whether it had targets behind an approval that was not given.
+    pub(crate) has_unapproved_targets: bool,
     /// `None` while it is under way.
     pub(crate) has_succeeded: Option<bool>,
 }
@@ -52,6 +54,8 @@ pub struct Release {
     pub(crate) is_good: bool,
     /// The kind of its first step, or `Whole` once it has been rolled out to the whole set.
     pub(crate) kind: StepKind,
+    /// Whether its revision has waited for an approval, in this release or an earlier one, and has not had it.
+    owes_approval: bool,
     /// Whether any of its steps had waves.
     pub(crate) has_waves: bool,
     /// Whether it was last rolled out by a manifest, which leaves the instances outside its rules alone.
@@ -80,10 +84,20 @@ pub enum ReleaseQuery {
     Reach,
     /// The same, and the target rules in force.
     ReachAndRules,
-    /// The newest that is good, to which a new release would fall back, and the target rules in force.
+    /// The newest that is good, to which a new release would fall back.
     Fallback,
+    /// The same, and the target rules in force.
+    FallbackAndRules,
     /// Where a rollback goes: to this revision, or else to the last good release.
     Rollback(Option<Revision>),
+}
+
+impl ReleaseStep {
+    /// Whether it can be judged without the earlier steps of its revision.
+    fn stands_alone(&self) -> bool {
+        self.made_revision
+            || matches!(self.kind, StepKind::Whole | StepKind::Rollback) && self.opened == self.waves.len()
+    }
 }
 
 impl Release {
@@ -98,6 +112,7 @@ impl Release {
             is_good,
             kind,
             has_waves: false,
+            owes_approval: false,
             is_manifest: false,
         }
     }
@@ -116,8 +131,11 @@ impl Release {
         self.operations.push(step.operation);
         self.is_manifest = if step.kind == StepKind::Retry { self.is_manifest } else { step.rules.is_some() };
         self.has_waves |= !step.waves.is_empty();
-        // By naming its targets, an update can succeed without ever coming to an approval.
-        let skipped_approval = self.kind == StepKind::Narrowed && step.opened < step.waves.len();
+        // An operation succeeds without its last approval if no target is behind it. That is no way round the approval
+        // for an update that named its targets, or for a revision that was turned down there.
+        let has_closed_wave = step.opened < step.waves.len();
+        self.owes_approval = has_closed_wave && (self.owes_approval || step.has_unapproved_targets);
+        let skipped_approval = self.owes_approval || self.kind == StepKind::Narrowed && has_closed_wave;
         let has_succeeded = step.has_succeeded == Some(true) && !skipped_approval;
         self.is_good |= has_succeeded;
         let reaches_everyone = has_succeeded || step.waves.is_empty() || step.kind == StepKind::Rollback;
@@ -145,14 +163,20 @@ impl Releases {
         for step in steps.iter().rev() {
             if !all.last().is_some_and(|release: &Release| release.brings_the_same_as(step)) {
                 let rules = step.rules.clone().map(Arc::new).or_else(|| all.last()?.rules.clone());
+                let owes_approval =
+                    all.last().is_some_and(|before| before.revision == step.revision && before.owes_approval);
                 all.push(Release {
                     rules,
+                    owes_approval,
                     extent: Extent::NoOthers,
                     kind: step.kind,
                     ..Release::original(step.revision, false)
                 });
             }
             all.last_mut().expect("there is one now").add(step);
+        }
+        if let Some(oldest) = steps.last().filter(|oldest| !is_all && !oldest.stands_alone()) {
+            all.retain(|release| release.revision != oldest.revision);
         }
         if all.last().map_or(is_all, |newest| newest.revision != latest) {
             all.push(Release::original(latest, true));
@@ -169,7 +193,8 @@ impl Releases {
         match query {
             ReleaseQuery::Reach => reaching_everyone.is_some_and(knows_rules),
             ReleaseQuery::ReachAndRules => reaching_everyone.is_some_and(|release| release.rules.is_some()),
-            ReleaseQuery::Fallback => knows_newest_rules && self.newest_good().is_some(),
+            ReleaseQuery::Fallback => self.newest_good().is_some(),
+            ReleaseQuery::FallbackAndRules => knows_newest_rules && self.newest_good().is_some(),
             ReleaseQuery::Rollback(None) => {
                 self.0.iter().skip(1).find(|release| release.is_good).is_some_and(knows_rules)
             }

@@ -150,7 +150,7 @@ impl Cohort {
                 && self.accounts.as_ref().is_none_or(|accounts| accounts.iter().any(is_target))
         };
         (!all.is_empty() && !all.iter().any(takes_one))
-            .then(|| format!("wave {} takes none of the targets, so it guards nothing", self.wave.name))
+            .then(|| format!("wave {} takes none of the targets", self.wave.name))
     }
 
     pub(crate) fn has(&self, account: &AccountId) -> bool {

@@ -70,7 +70,7 @@ fn waves_that_could_not_do_what_they_say_are_refused() {
 fn a_wave_that_misses_every_target_is_pointed_out_and_still_needs_its_approval() {
     let typo = Wave { accounts: vec![account(9)], needs_approval: true, ..wave("canary") };
     let start = start_of(&manifest(2, &[A], vec![typo])).unwrap();
-    assert_eq!(start.notices, ["wave canary takes none of the targets, so it guards nothing"]);
+    assert_eq!(start.notices, ["wave canary takes none of the targets"]);
     assert_eq!(listed(&start, 10).0.hold(), Some(Hold::Approval(id("canary"))));
 }
 

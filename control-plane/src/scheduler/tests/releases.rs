@@ -91,6 +91,11 @@ fn release_in(parameters: &Parameters) -> Option<usize> {
     parameters.get("Env")?.rsplit('-').next()?.parse().ok()
 }
 
+/// An account that stays active in the last wave, so that no release can succeed without its approvals.
+fn steady() -> AccountId {
+    account(1)
+}
+
 fn member(unit: &str) -> Member {
     Member { name: String::new(), parent: id(unit), status: AccountStatus::Active, tags: Tags::new() }
 }
@@ -221,7 +226,7 @@ impl World {
             let submission =
                 Submission { pruning: Pruning::Afterwards, ..self.manifest(0, 0, Vec::new(), mistyped).await };
             let result = self.rig.service.submit(submission).await;
-            self.check(matches!(result, Err(Error::Refused(Refusal::Protected(_)))), || {
+            self.check(matches!(result, Err(Error::Refused(Refusal::Protected(_) | Refusal::Busy(_)))), || {
                 "a prune passed protect".to_owned()
             });
         }
@@ -255,7 +260,7 @@ impl World {
     async fn change_instances(&mut self) {
         let all = self.instances().await;
         let count = self.random.usize(1..5);
-        let chosen = self.random.choose_multiple(&all, count);
+        let chosen = self.random.choose_multiple(all.iter().filter(|one| one.account != steady()), count);
         let places: Vec<_> = chosen.iter().map(|one| (one.account.clone(), one.region.clone())).collect();
         let targets = TargetSpec { instances: places, ..TargetSpec::default() };
         let (change, deletes) = match self.random.u8(..4) {
@@ -275,7 +280,7 @@ impl World {
     async fn reorganize(&mut self) {
         let (kind, unit) = (self.random.u8(..8), UNITS[self.random.usize(..2)]);
         let count = if kind == 0 { self.random.usize(1..5) } else { 1 };
-        for mut id in self.random.choose_multiple(self.members.keys().cloned(), count) {
+        for mut id in self.random.choose_multiple(self.members.keys().filter(|id| **id != steady()).cloned(), count) {
             let mut changed = self.members[&id].clone();
             match kind {
                 0 => changed.parent = self::id(UNITS[2]),
@@ -297,7 +302,8 @@ impl World {
         for task in tasks.iter().filter(|task| !self.rig.action_of(task).is_read_only()) {
             self.cloud.insert(task.target.account.clone(), None);
         }
-        let suspended = tasks.first().filter(|_| self.random.bool()).map(|task| &task.target.account);
+        let suspended =
+            tasks.first().filter(|_| self.random.bool()).map(|task| &task.target.account).filter(|id| **id != steady());
         self.log.push(format!("the worker is lost with {} tasks, and {suspended:?} is suspended", tasks.len()));
         self.rig.pass(LEASE, &[]).await;
         if let Some(account) = suspended {
@@ -337,8 +343,15 @@ impl World {
         self.rig.wake().await;
         let entry = self.history.last_mut().unwrap();
         let found = self.rig.service.detail_operation(&set(SET), Some(&entry.operation), None, false).await;
-        let (status, release) = (found.ok().map(|(view, _)| view.operation.status), &mut self.releases[entry.release]);
-        entry.is_good |= status == Some(OperationStatus::Succeeded);
+        let (found, release) = (found.ok().map(|(view, _)| view.operation), &mut self.releases[entry.release]);
+        let status = found.as_ref().map(|operation| operation.status);
+        let counts = found
+            .and_then(|operation| operation.rollout)
+            .map(|rollout| rollout.counts(rollout.lanes()))
+            .unwrap_or_default();
+        let is_approved = !release.has_waves || release.open.len() == 2;
+        entry.is_good |=
+            status == Some(OperationStatus::Succeeded) && is_approved && (counts.succeeded > 0 || counts.failed == 0);
         release.has_succeeded |= entry.is_good;
         if status.is_some_and(|status| !status.has_ended()) {
             let is_open = |member: &Member| release.open.contains(member.parent.as_str());

@@ -1,7 +1,7 @@
 //! Unfinished operations, and what each waits for.
 
 use stackfleet_domain::ids::{OperationId, OperationKey, SetKey};
-use stackfleet_domain::operation::ConflictScope;
+use stackfleet_domain::operation::{Action, ConflictScope};
 use stackfleet_domain::set::{Definition, Settings};
 
 use crate::store::engine::column::{Json, Row};
@@ -152,7 +152,8 @@ pub(super) async fn release(tx: &mut Transaction, ended: &[OperationKey]) -> Res
     Ok(())
 }
 
-/// Has the scheduler look again at the queued operations that may go ahead of `held`, which has just come to rest.
+/// Has the scheduler look again at the queued operations that may go ahead of `held`, which has just come to rest
+/// at a hold or behind another set.
 pub async fn invite_overtakers(tx: &mut Transaction, held: OperationKey) -> Result<()> {
     let update = change(
         Table::Operation,
@@ -160,4 +161,31 @@ pub async fn invite_overtakers(tx: &mut Transaction, held: OperationKey) -> Resu
          WHERE set_id = (SELECT set_id FROM operation WHERE id = ?) AND ended_at IS NULL AND may_overtake = 1",
     );
     update.bind(held).execute(tx).await
+}
+
+/// The set's newest queued operation before `before` that may overtake, and waits only for another such of the set.
+pub async fn last_in_overtakers_line(
+    tx: &mut Transaction,
+    set: SetKey,
+    before: OperationKey,
+) -> Result<Option<OperationKey>> {
+    let select = query(
+        &[Table::Operation],
+        "SELECT id FROM operation WHERE set_id = ? AND ended_at IS NULL AND id < ? AND may_overtake = 1
+             AND (SELECT set_id FROM operation AS ahead WHERE ahead.id = operation.blocked_by AND may_overtake = 1) = ?
+         ORDER BY id DESC LIMIT 1",
+    );
+    select.bind(set).bind(before).bind(set).optional(tx, Row::take).await
+}
+
+/// Whether the set's oldest unfinished operation is an automatic delete that waits for an operation of another set.
+pub async fn begins_with_departure_behind_other_set(tx: &mut Transaction, set: SetKey) -> Result<bool> {
+    let select = query(
+        &[Table::Operation],
+        "SELECT action, is_automatic, (SELECT set_id FROM operation AS ahead WHERE ahead.id = operation.blocked_by)
+         FROM operation WHERE set_id = ? AND ended_at IS NULL ORDER BY id LIMIT 1",
+    );
+    let oldest =
+        select.bind(set).optional(tx, |row| Ok((row.take()?, row.take()?, row.take::<Option<SetKey>>()?))).await?;
+    Ok(matches!(oldest, Some((Action::Delete, true, Some(other))) if other != set))
 }
