@@ -1,6 +1,7 @@
 //! What clients can ask of the control plane, whichever protocol they ask in.
 
 mod credentials;
+mod examination;
 mod fleet;
 mod housekeeping;
 mod instances;
