@@ -16,9 +16,8 @@ def at_a_terminal(desk: Desk, typed: str, *arguments: str) -> int:
     try:
         os.write(user, f"{typed}\n".encode())
         environment = desk.environment | {"TERM": "dumb"}
-        return subprocess.run(
-            [desk.binary, *arguments], cwd=desk.path, env=environment, stdin=command, stderr=command, timeout=60
-        ).returncode
+        line = [desk.binary, *arguments]
+        return subprocess.call(line, cwd=desk.path, env=environment, stdin=command, stderr=command, timeout=60)
     finally:
         os.close(user)
         os.close(command)
