@@ -296,3 +296,17 @@ async fn an_override_is_secret_if_the_release_that_gets_it_says_so() {
     cluster.ok("instances show app --output json").await.hides("hunter2");
     assert_eq!(cluster.resource(4, "a", "Thing")["Properties"]["Value"], "v1/hunter2");
 }
+
+#[tokio::test]
+async fn a_target_that_moves_to_production_before_its_turn_waits_for_that_approval() {
+    let (cluster, _worker) = with_waves(Database::Sqlite).await;
+    cluster.edit("app.yaml", "ous: [ou-x]}", "ous: [ou-x], approval: true}");
+    let release = second_release(&cluster).await;
+    cluster.ok(&format!("org move {} --parent ou-y", account(2))).await;
+    cluster.ok("operation approve app").await;
+    cluster.until("app", |operation| operation.holds.iter().any(|hold| hold.wave == "prod")).await;
+    assert_eq!(cluster.values(1..=4), "v2 v1 v2 v1");
+    cluster.ok("operation approve app").await;
+    let counts = cluster.json(&format!("operation watch app {release}")).await["counts"].take();
+    assert_eq!((cluster.values(1..=4), &counts["succeeded"]), ("v2 v2 v2 v2".into(), &6.into()));
+}

@@ -14,7 +14,7 @@ use super::planning::{self, Chosen};
 use super::{CHUNK, Deploying};
 use crate::store::instances::{self, NewInstance};
 use crate::store::targets::{self, Chunk};
-use crate::store::{Result, Transaction, sets};
+use crate::store::{Result, Transaction, leases, sets};
 
 /// How many accounts one transaction looks at for one operation, so that it holds up no other.
 const ACCOUNTS_PER_TURN: usize = 2 * CHUNK;
@@ -84,8 +84,11 @@ impl Listing<'_> {
         let ends = page.accounts.first().zip(page.accounts.last()).filter(|_| rollout.is_listing_late());
         let Some(((first, _), (last, _))) = ends else { return Ok(HashSet::new()) };
         let chunks = targets::spanning(tx, self.operation, region, first..=last).await?;
-        let pending = (chunks.iter().flat_map(|chunk| chunk.targets_from(0)))
-            .filter(|target| rollout.status_without_outcome(target.position).0 == ResultStatus::Pending);
+        let leased: HashSet<_> = leases::positions(tx, self.operation).await?.into_iter().collect();
+        let pending = (chunks.iter().flat_map(|chunk| chunk.targets_from(0))).filter(|target| {
+            leased.contains(&target.position)
+                || rollout.status_without_outcome(target.position).0 == ResultStatus::Pending
+        });
         let tried = page
             .accounts
             .iter()

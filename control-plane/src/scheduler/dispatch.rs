@@ -139,7 +139,13 @@ impl Step<'_> {
         {
             let context = self.memory.contexts.get(&mut self.tx, operation).await?;
             let (execution, newest_template) = (&context.execution, &*context.revision.template);
-            let offer = &execution.offer(&instance, organization);
+            let mut offer = execution.offer(&instance, organization);
+            if attempt == 1 && !execution.cohorts.is_empty() {
+                let rollout = self.writes.rollout(operation)?;
+                offer.is_withheld |=
+                    rollout.defer_if_moved(target.position, &target.account, &execution.cohorts, organization);
+            }
+            let offer = &offer;
             let (revision, loaded) =
                 (offer.revision, self.memory.contexts.revision(&mut self.tx, &context, offer.revision).await?);
             let work = execution.work(Attempt {

@@ -2,8 +2,9 @@
 
 use super::holds::Hold;
 use super::listing::Listing;
-use super::progress::{Lane, Rollout};
-use crate::ids::{OperationKey, Region};
+use super::progress::{Lane, Position, Rollout};
+use crate::ids::{AccountId, OperationKey, Region};
+use crate::organization::Organization;
 use crate::set::Cohort;
 
 impl Rollout {
@@ -21,6 +22,31 @@ impl Rollout {
         if brings_accounts && self.stages.get(opened).is_some_and(|stage| stage.name.is_some()) {
             self.late_from.get_or_insert(opened);
         }
+    }
+
+    /// Whether the target at `position` has moved, since it was listed, into a wave that is still behind an approval.
+    /// It must then be skipped where it is, and this has it listed again with the late arrivals.
+    pub fn defer_if_moved(
+        &mut self,
+        position: Position,
+        account: &AccountId,
+        cohorts: &[Cohort],
+        organization: Option<&Organization>,
+    ) -> bool {
+        let Some(unapproved) = self.stages.iter().position(|stage| stage.awaits_approval) else { return false };
+        let Some(Lane { stage, region, .. }) = self.lane_of(position) else { return false };
+        let is_open = |(index, Cohort { wave, .. }): (usize, &Cohort)| {
+            if index == *stage {
+                wave.admits(account, region, organization)
+            } else {
+                wave.takes_newcomer(account, region, organization)
+            }
+        };
+        let has_moved = !cohorts.iter().enumerate().take(unapproved).any(is_open);
+        if has_moved {
+            self.late_from = Some(self.late_from.map_or(unapproved, |from| from.min(unapproved)));
+        }
+        has_moved
     }
 
     pub fn note_overtaker_ended(&mut self, operation: OperationKey) {

@@ -127,6 +127,11 @@ impl Wave {
         region: &Region,
         organization: Option<&Organization>,
     ) -> bool {
+        self.size.is_none() && self.admits(account, region, organization)
+    }
+
+    /// Whether the target passes each of its tests now, whatever its size.
+    pub(crate) fn admits(&self, account: &AccountId, region: &Region, organization: Option<&Organization>) -> bool {
         let member = organization.and_then(|known| known.accounts().get(account));
         let is_under_unit = organization
             .zip(member)
@@ -135,7 +140,7 @@ impl Wave {
             self.accounts.is_empty() && self.units.is_empty() || self.accounts.contains(account) || is_under_unit;
         let has_tags =
             self.tags.iter().all(|(key, value)| member.is_some_and(|member| member.tags.get(key) == Some(value)));
-        self.size.is_none() && is_named && has_tags && (self.regions.is_empty() || self.regions.contains(region))
+        is_named && has_tags && (self.regions.is_empty() || self.regions.contains(region))
     }
 }
 
