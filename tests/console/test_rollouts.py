@@ -63,7 +63,8 @@ def test_pause_resume_queue_stop_and_roll_back(user: User) -> None:
 
     user.go("sets/app")
     user.button("Detect drift").click()
-    user.submit("Detect drift", then="Queued")
+    user.submit("Detect drift", then="Succeeded")
+    user.desk.run("instances", "update", "app", "--accounts", ACCOUNTS[0], "--regions", REGIONS[0], "--detach")
     user.go("sets/app")
     user.sees("Running and queued", "Waits for second")
 

@@ -114,8 +114,10 @@ impl Planner {
                 if before.is_some() { Effect::Update } else { Effect::Create }
             }
         };
-        let is_disturbed =
-            (after.is_some() || effect == Effect::Delete) && matches!(instance.holding, Holding::Unknown { .. });
+        // A create that failed and left no stack is planned like any other create.
+        let has_stack = before.is_some() || instance.stack_id.is_some();
+        let is_disturbed = (after.is_some() && has_stack || effect == Effect::Delete)
+            && matches!(instance.holding, Holding::Unknown { .. });
         self.deletes += u32::from(execution.action == Action::Delete && !execution.retain_stacks);
         let case = Case { effect, reason, region: region.clone(), before, after, is_disturbed };
         (account, &case).hash(&mut self.digest);
